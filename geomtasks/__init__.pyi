@@ -1,0 +1,4 @@
+from .errors import GeomtasksError as GeomtasksError
+from .errors import InputError as InputError
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Images in, keypoints and matches out. No I/O."""

@@ -1,0 +1,1 @@
+"""Points in, models out. No I/O."""

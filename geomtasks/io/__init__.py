@@ -1,0 +1,1 @@
+"""The outside: images, the store, point files and exports."""

@@ -1,0 +1,1 @@
+"""The Zarr store: segments, the commit log, tables, and the one writer."""

@@ -1,0 +1,1 @@
+"""Triplets, networks, the training step and metrics. No Dask."""
