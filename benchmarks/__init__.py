@@ -1,0 +1,1 @@
+"""Comparisons with the peers. Run each as `python -m benchmarks.NAME`."""
