@@ -1,0 +1,34 @@
+"""Which of the match job's results count in a version: those of present images, and of selected pairs."""
+
+import numpy as np
+
+from geomtasks.io.store.log import Version
+from geomtasks.io.store.match_tables import FEATURES, IMAGES, PAIRS, SELECTION
+from geomtasks.io.store.rows import Rows
+
+
+def processed_images(version: Version, *columns: str) -> Rows:
+    """The present images' rows of FEATURES, with their `name`, sorted by id. Skipped images are among them."""
+    listed = version.read(IMAGES, "name", "id", "present")
+    features = version.read(FEATURES, *(("skipped", *columns) if columns else ()))
+    listed = listed.take(listed["present"] & features.has(listed["id"]))
+    listed = listed.take(np.argsort(listed["id"]))
+    return features.take(features.positions(listed["id"])).assign(name=listed["name"])
+
+
+def decoded_images(version: Version, *columns: str) -> Rows:
+    """`processed_images` without the skipped ones."""
+    images = processed_images(version, *columns)
+    return images.take(images["skipped"] == "")
+
+
+def selected_pairs(version: Version, images: Rows) -> Rows:
+    """The rows of SELECTION that join two of `images`."""
+    selection = version.read(SELECTION)
+    return selection.take((selection["round"] > 0) & images.has(selection["image0"]) & images.has(selection["image1"]))
+
+
+def tried_pairs(version: Version, selected: Rows, *columns: str) -> Rows:
+    """The rows of PAIRS for those of the `selected` pairs that have a result."""
+    results = version.read(PAIRS, *columns)
+    return results.take(selected.has(results["key"]))
