@@ -15,20 +15,23 @@ NO_DATA = 1e30
 
 
 def to_8_bits(samples: np.ndarray) -> NDArray[np.uint8]:
-    """(H, W) grey, (H, W, 3) RGB or (H, W, 4) RGBA, of any sample type, as uint8. NaN becomes transparent."""
+    """Grey or RGB samples of any type, with or without alpha as the last band, as uint8. NaN becomes transparent."""
     layers = np.atleast_3d(samples)
-    colours, alpha = layers[..., :3], None
-    if layers.shape[2] == 4:
-        alpha = _scaled(layers[..., 3], 0, next((white for white in WHITES if white >= layers[..., 3].max()), 1))
+    colours, alpha = layers, None
+    if layers.shape[2] in (2, 4):
+        colours, fullest = layers[..., :-1], layers[..., -1].max()
+        alpha = _scaled(layers[..., -1], 0, next((white for white in WHITES if white >= fullest), fullest))
     if samples.dtype.kind == "f":
-        holes = ~(np.abs(colours) < NO_DATA).all(axis=2)
+        holes = ~(np.abs(colours) < np.float32(NO_DATA)).all(axis=2)
         if holes.any():
             alpha = np.where(holes, 0, 255 if alpha is None else alpha).astype(np.uint8)
 
     step = max(1, int(np.sqrt(layers[..., 0].size / SAMPLED_PIXELS)))
     seen = colours[::step, ::step] if alpha is None else colours[::step, ::step][alpha[::step, ::step] > 0]
     pixels = _scaled(colours, *_range(seen))
-    return np.dstack([pixels, alpha]) if alpha is not None else pixels.reshape(samples.shape)
+    if alpha is not None:
+        return np.dstack([pixels, alpha])
+    return pixels[..., 0] if pixels.shape[2] == 1 else pixels
 
 
 def _range(values: np.ndarray) -> tuple[float, float]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import io
+import math
 import os
+import struct
 import warnings
 from dataclasses import dataclass
 from functools import cache
@@ -19,6 +21,7 @@ from geomtasks.io.location import Location
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+    from PIL.ImageFile import ImageFile
 
 __all__ = ["MAX_PIXELS", "SUFFIXES", "Metadata", "Picture", "decode", "read_image"]
 
@@ -113,56 +116,57 @@ def _open(data: bytes) -> tuple[Image, Metadata, int]:
     except UnidentifiedImageError:
         if data[:4] not in TiffImagePlugin.PREFIXES:
             raise UnreadableImageError("not an image in a known format, or its header is damaged") from None
-        return _open_unusual_tiff(data)
+        return _open_deep_tiff(data)
     _check_size(*image.size)
-    deep_colour = image.mode in ("RGB", "RGBA") and _has_deep_samples(image)
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        if image.mode != "CMYK" and max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (1,))) > 8:
+            return _open_deep_tiff(data)
+        return image, read_metadata(image.getexif(), image.size), 1  # Pillow turns a TIFF itself.
+
+    samples = _deep_samples(image, data)
     try:
         metadata = read_metadata(image.getexif(), image.size)
-    except (SyntaxError, ValueError, TypeError):  # Broken EXIF does not spoil the picture.
+    except (SyntaxError, ValueError, TypeError, struct.error):  # Broken EXIF does not spoil the picture.
         metadata = Metadata()
-    turn = 1 if image.format == "TIFF" else metadata.orientation  # Both TIFF decoders turn the picture themselves.
-    if deep_colour:
-        return _decode_with_opencv(data), metadata, turn
-    if image.mode.startswith(("I", "F")):
-        samples = np.asarray(image)
-        if "transparency" in image.info:
-            samples = np.where(samples == image.info["transparency"], np.float32("nan"), samples)
-        image = Image.fromarray(to_8_bits(samples))
-    return image, metadata, turn
+    return image if samples is None else Image.fromarray(to_8_bits(samples)), metadata, metadata.orientation
 
 
-def _open_unusual_tiff(data: bytes) -> tuple[Image, Metadata, int]:
-    """Pillow reads the tags of any TIFF, but not floats in colour or of 64 bits."""
-    from PIL import ExifTags, Image
-
-    exif = Image.Exif()
-    exif.bigtiff = b"+" in data[2:4]
-    exif.endian = "<" if data[:2] == b"II" else ">"
-    first_page = data[8:16] if exif.bigtiff else data[4:8]
-    exif.load_from_fp(io.BytesIO(data), int.from_bytes(first_page, "little" if exif.endian == "<" else "big"))
-    size = exif.get(ExifTags.Base.ImageWidth), exif.get(ExifTags.Base.ImageLength)
-    if size[0] is None or size[1] is None:
-        raise UnreadableImageError("cut off or damaged (the TIFF has no first page)")
-    _check_size(size[0], size[1])
-    return _decode_with_opencv(data), read_metadata(exif, (size[0], size[1])), 1
-
-
-def _has_deep_samples(image: Image) -> bool:
-    """Whether a colour file has over 8 bits a sample. Pillow would keep the top 8, and so turn 12-bit values black."""
-    if image.format == "TIFF":
-        return max(image.tag_v2.get(258, (8,))) > 8  # type: ignore[attr-defined]
-    arguments = image.tile[0].args if image.format in ("PNG", "PPM") else None  # type: ignore[attr-defined]
-    return arguments[-1] > 255 if isinstance(arguments, tuple) else str(arguments).endswith(";16B")
-
-
-def _decode_with_opencv(data: bytes) -> Image:
-    import cv2
+def _open_deep_tiff(data: bytes) -> tuple[Image, Metadata, int]:
+    """Pillow keeps only the top 8 bits of a deep colour, and cannot open most floats."""
+    import tifffile
     from PIL import Image
 
-    samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-    if samples is None:
-        raise UnreadableImageError("cut off or damaged, or its samples are of an unknown kind")
-    return Image.fromarray(to_8_bits(samples[..., [2, 1, 0, 3][: samples.shape[2]]] if samples.ndim == 3 else samples))
+    with tifffile.TiffFile(io.BytesIO(data)) as file:
+        page = file.pages.first
+        _check_size(page.imagewidth, page.imagelength * max(1, page.samplesperpixel // 4) * page.imagedepth)
+        planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # Bands lie along the first axis or along the last.
+    bands = np.moveaxis(planes, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
+    colours = 3 if page.photometric == tifffile.PHOTOMETRIC.RGB else 1
+    has_alpha = page.extrasamples[:1] in ((tifffile.EXTRASAMPLE.ASSOCALPHA,), (tifffile.EXTRASAMPLE.UNASSALPHA,))
+    pixels = to_8_bits(bands[..., : colours + has_alpha])
+    if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
+        np.atleast_3d(pixels)[..., 0] ^= 255
+
+    exif = Image.Exif()
+    exif.bigtiff, exif.endian = file.is_bigtiff, file.byteorder
+    exif.load_from_fp(io.BytesIO(data), page.offset)
+    metadata = read_metadata(exif, (page.imagewidth, page.imagelength))
+    return Image.fromarray(pixels), metadata, metadata.orientation
+
+
+def _deep_samples(image: ImageFile, data: bytes) -> np.ndarray | None:
+    """The samples of a PNG or PNM file with over 8 bits to each, or None."""
+    arguments = image.tile[0].args if image.format in ("PNG", "PPM") else None
+    if image.format == "PNG" and str(arguments).endswith(";16B"):
+        import imagecodecs
+
+        return imagecodecs.png_decode(data)
+    if image.mode.startswith(("I", "F")):
+        return np.asarray(image)
+    if image.mode == "RGB" and data[:2] == b"P6" and isinstance(arguments, tuple) and arguments[-1] > 255:
+        shape = image.height, image.width, 3
+        return np.frombuffer(data, ">u2", math.prod(shape), image.tile[0].offset).reshape(shape)
+    return None
 
 
 def _check_size(width: int, height: int) -> None:
