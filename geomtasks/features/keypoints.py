@@ -5,6 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+SIFT_BYTES, ORB_BYTES = 128, 32
+SIGNATURE_BYTES = 512
+"""Length of the vector that stands for a whole image in retrieval."""
+INDEX_SPAN = 1 << 32
+"""In retrieval, a rank is score × this + (this − 1 − index): higher is better, and ties go to the first."""
+
 
 @dataclass(frozen=True)
 class Features:

@@ -1,0 +1,43 @@
+"""What every batched torch path shares: batches sized from free memory, and split when they still do not fit."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import torch
+
+from geomtasks.errors import GeomtasksError
+
+USABLE_SHARE = 0.5
+"""Of a GPU's free memory. The rest covers the allocator's gaps and the libraries' workspaces."""
+CPU_BATCH_BYTES = 256 << 20
+"""Larger batches are no quicker on a CPU, and a worker's memory is bounded."""
+
+Result = TypeVar("Result")
+
+
+def batch_size(device: str | torch.device, bytes_per_item: int) -> int:
+    """How many items to work on at once, given the memory that one needs at its peak. At least 1."""
+    budget = CPU_BATCH_BYTES
+    if torch.device(device).type == "cuda":
+        held_but_unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        budget = int(USABLE_SHARE * (torch.cuda.mem_get_info(device)[0] + held_but_unused))
+    return max(1, budget // max(1, bytes_per_item))
+
+
+def in_batches(work: Callable[[slice], Result], count: int, size: int) -> Iterator[Result]:
+    """`work` on consecutive slices of `count` items, `size` at a time.
+
+    A batch that runs out of memory is halved and tried again, and later batches keep the smaller size.
+    """
+    start = 0
+    while start < count:
+        size = min(size, count - start)
+        try:
+            result = work(slice(start, start + size))
+        except torch.OutOfMemoryError as error:
+            if size == 1:
+                raise GeomtasksError("the GPU has too little free memory for even one item of work") from error
+            size //= 2
+        else:
+            yield result
+            start += size

@@ -1,0 +1,46 @@
+"""Match many pairs in batches, on a GPU or any other torch device."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+
+from geomtasks.devices import batch_size, in_batches
+from geomtasks.features.keypoints import Features, Matches
+from geomtasks.features.mutual import RatioTest, matchable, no_matches
+from geomtasks.features.nearest_torch import bytes_per_pair, lift, nearest
+
+
+def match_pairs(
+    features: Sequence[Features], pairs: ArrayLike, *, ratio: float = 0.8, device: str = "cuda"
+) -> list[Matches]:
+    """Exactly what `match` returns for each of the (P, 2) pairs of indices into `features`.
+
+    Pairs that share images should be next to each other, since a batch uploads each of its images once.
+    """
+    images = [found.descriptors for found in features]
+    test = RatioTest.of(ratio, images)
+    pairs = np.asarray(pairs, np.int64).reshape(-1, 2)
+    (wanted,) = np.nonzero(np.array([matchable(image) for image in images], bool)[pairs].all(axis=1))
+
+    def match_batch(batch: slice) -> list[Matches]:
+        return _match_batch(images, pairs[wanted[batch]], test, device)
+
+    size = batch_size(device, bytes_per_pair(max(map(len, images), default=0)))
+    found = (matches for batch in in_batches(match_batch, len(wanted), size) for matches in batch)
+    by_pair = dict(zip(wanted.tolist(), found, strict=True))
+    return [by_pair[p] if p in by_pair else no_matches() for p in range(len(pairs))]
+
+
+def _match_batch(
+    images: Sequence[NDArray[np.uint8]], pairs: NDArray[np.int64], test: RatioTest, device: str
+) -> list[Matches]:
+    used, places = np.unique(pairs, return_inverse=True)
+    rows, columns = lift([images[i] for i in used], device)
+    first, second = torch.from_numpy(places.reshape(-1, 2)).to(device).T
+    survivors = test.survivors(nearest(rows[first], columns[second]), torch).cpu().numpy()
+    count = rows.shape[1]
+    starts = np.searchsorted(survivors[0], count * np.arange(1, len(pairs)))
+    survivors[:2] %= count
+    return [test.matches(of_pair) for of_pair in np.split(survivors, starts, axis=1)]
