@@ -3,7 +3,9 @@
 import hashlib
 import os
 import time
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -14,8 +16,12 @@ from geomtasks.io.location import Location
 
 RETRY_SECONDS = (0.1, 1.0)
 """Pauses before the second and the third attempt at a download."""
+DOWNLOADS_AHEAD = 4
 _PRIVATE_FOLDERS = ("__MACOSX", "@eaDir", "#recycle")
 """Where archivers and file servers keep thumbnails and deleted files."""
+
+
+Fetched = tuple[bytes, bytes | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,9 +35,25 @@ class ImageFile:
     url: str
     mask_url: str | None = None
 
-    def fetch(self) -> tuple[bytes, bytes | None]:
+    def fetch(self) -> Fetched:
         """The image's bytes and its mask's. Raises StorageError when every attempt fails."""
         return _download(self.url), _download(self.mask_url) if self.mask_url else None
+
+
+def fetch_all(files: Sequence[ImageFile]) -> Iterator[tuple[ImageFile, Fetched | StorageError]]:
+    """Each file in turn, with its bytes or the reason that they could not be had. The next few download meanwhile."""
+
+    def fetch(file: ImageFile) -> Fetched | StorageError:
+        try:
+            return file.fetch()
+        except StorageError as error:
+            return error
+
+    with ThreadPoolExecutor(DOWNLOADS_AHEAD) as pool:
+        ahead = deque(pool.submit(fetch, file) for file in files[:DOWNLOADS_AHEAD])
+        for k, file in enumerate(files):
+            ahead.extend(pool.submit(fetch, later) for later in files[k + DOWNLOADS_AHEAD : k + DOWNLOADS_AHEAD + 1])
+            yield file, ahead.popleft().result()
 
 
 def content_hash(image: bytes, mask: bytes | None = None) -> str:
@@ -49,7 +71,8 @@ def list_images(
     images = []
     for path in sorted(filter(_is_image, files)):
         url = (source / path).url
-        is_mask = (inner_masks and url.startswith(inner_masks)) or (masks == source and path.removesuffix(".png") != path and path.removesuffix(".png") in files)
+        beside_its_image = masks == source and path.endswith(".png") and path.removesuffix(".png") in files
+        is_mask = beside_its_image or (inner_masks and url.startswith(inner_masks))
         # A name that is not UTF-8 cannot be stored as it is, so its odd bytes are spelt out.
         name = os.fsencode(path).decode(errors="backslashreplace")
         if is_mask or _matches(name, exclude) or (any(include) and not _matches(name, include)):
@@ -60,7 +83,8 @@ def list_images(
         else:
             images.append(ImageFile(name, files[path], url))
     if not images:
-        raise InputError(f"there are no images in {source}" + " that pass --include and --exclude" * any([*include, *exclude]))
+        filtered = " that pass --include and --exclude" if any([*include, *exclude]) else ""
+        raise InputError(f"there are no images in {source}{filtered}")
     if masks and not any(image.mask_url for image in images):
         raise InputError(f"no image has a mask in {masks}: the mask of {images[0].name} is {images[0].name}.png")
     return images

@@ -74,6 +74,10 @@ class Location:
                 file.seek(start or 0)
                 return file.read(-1 if end is None else end - (start or 0))
 
+    def exists(self) -> bool:
+        with self._failing_to("read"):
+            return os.path.lexists(self.url) if self.is_local else _s3().exists(self.url)
+
     def children(self) -> list[str]:
         """The names in this folder; none if it does not exist. A missing bucket is an error."""
         with self._failing_to("list"), suppress(FileNotFoundError):
@@ -109,6 +113,11 @@ class Location:
             with _unfinished(path) as temporary:
                 _write_synced(temporary, data)
                 temporary.replace(path)
+
+    def upload(self, path: Path) -> None:
+        """Stream a local file to this place in S3, where it appears only when it is whole."""
+        with self._failing_to("write"):
+            _s3().put_file(str(path), self.url)
 
     def write_folder(self, files: Mapping[str, bytes]) -> None:
         """Write a folder under a fresh name. It is on stable storage when this returns."""

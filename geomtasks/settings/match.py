@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from geomtasks.io.location import Location
 from geomtasks.settings import DEFAULT_MAX_SIZE
 from geomtasks.settings.base import CollectionSettings, Stored, Where
 
@@ -29,3 +30,9 @@ class MatchSettings(CollectionSettings):
     )
     guided: Annotated[bool, Stored("pairs")] = Field(True, description="Search for more matches once F or H is known.")
     seed: Annotated[int, Stored("pairs")] = Field(0, ge=0, description="Seed of RANSAC's random streams.")
+
+    @field_validator("pairs", "masks")
+    @classmethod
+    def _absolute(cls, where: str) -> str:
+        """The store remembers these, for runs from any folder."""
+        return where if where in PAIR_METHODS else Location.parse(where).url if where else where

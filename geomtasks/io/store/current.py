@@ -3,14 +3,14 @@
 import numpy as np
 
 from geomtasks.io.store.log import Version
-from geomtasks.io.store.match_tables import FEATURES, IMAGES, PAIRS, SELECTION
+from geomtasks.io.store.match_tables import FEATURES, IMAGES, PAIRS, SELECTION, features_checksum
 from geomtasks.io.store.rows import Rows
 
 
 def processed_images(version: Version, *columns: str) -> Rows:
     """The present images' rows of FEATURES, with their `name`, sorted by id. Skipped images are among them."""
     listed = version.read(IMAGES, "name", "id", "present")
-    features = version.read(FEATURES, *(("skipped", *columns) if columns else ()))
+    features = version.read(FEATURES, *(("skipped", "keypoints", *columns) if columns else ()))
     listed = listed.take(listed["present"] & features.has(listed["id"]))
     listed = listed.take(np.argsort(listed["id"]))
     return features.take(features.positions(listed["id"])).assign(name=listed["name"])
@@ -28,7 +28,10 @@ def selected_pairs(version: Version, images: Rows) -> Rows:
     return selection.take((selection["round"] > 0) & images.has(selection["image0"]) & images.has(selection["image1"]))
 
 
-def tried_pairs(version: Version, selected: Rows, *columns: str) -> Rows:
-    """The rows of PAIRS for those of the `selected` pairs that have a result."""
-    results = version.read(PAIRS, *columns)
-    return results.take(selected.has(results["key"]))
+def tried_pairs(version: Version, images: Rows, selected: Rows, *columns: str) -> Rows:
+    """The rows of PAIRS for those of the `selected` pairs that have a result for the features of `images`."""
+    results = version.read(PAIRS, *(("features", *columns) if columns else ()))
+    results = results.take(selected.has(results["key"]))
+    ends = selected.take(selected.positions(results["key"])).select(["image0", "image1"]).columns
+    checksums = (images["keypoints"][images.positions(ids), 2] for ids in ends.values())
+    return results.assign(**ends).take(results["features"] == features_checksum(*checksums))

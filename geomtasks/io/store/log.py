@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,10 +15,12 @@ from geomtasks.io.store.groups import LOG, METADATA, is_store, read_sealed
 from geomtasks.io.store.index import Part
 from geomtasks.io.store.rows import Rows, Table
 
+T = TypeVar("T")
+
 HEARTBEAT = "writer"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Version:
     """The store as of one commit. It never changes, whatever is committed later."""
 
@@ -35,9 +37,19 @@ class Version:
     writer: Mapping[str, Any] | None = None
     """Who wrote the latest entry, and when."""
 
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Version) and self._identity == other._identity
+
+    @property
+    def _identity(self) -> tuple[Location, int, str | None]:
+        return self.root, self.number, self.writer["id"] if self.writer else None
+
     def read(self, table: Table, *columns: str) -> Rows:
         """A whole table, sorted by key: all its columns, or the key and those named."""
-        names = ["key", *(columns or table.columns)]
+        names = list(dict.fromkeys(["key", *(columns or table.columns)]))
         parts = self.root.map(lambda part: part.read(names), self.index.get(table.name, ()))
         return Rows.merge([table.rows().select(names), *parts, *self.changes(table.name)])
 
@@ -47,6 +59,14 @@ class Version:
             if len(at := np.flatnonzero(rows["key"] == key)):
                 return rows.take(at[-1:])
         return next(filter(None, (part.find(key) for part in reversed(self.index.get(table.name, ())))), None)
+
+    def without(self, names: Collection[str]) -> Version:
+        """This version less the named tables and records."""
+
+        def kept(values: Mapping[str, T]) -> dict[str, T]:
+            return {name: value for name, value in values.items() if name not in names}
+
+        return replace(self, records=kept(self.records), index=kept(self.index), tail=tuple(map(kept, self.tail)))
 
     def changes(self, table: str) -> list[Rows]:
         """The table's rows in the log's tail, oldest first."""

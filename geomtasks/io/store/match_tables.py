@@ -40,15 +40,23 @@ PAIRS = Table(
     {
         "image0": np.int64,
         "image1": np.int64,
+        "features": np.int64,
         "kind": np.uint8,
         "segment": np.int64,
         **dict.fromkeys(("matches", "inliers", "models"), SPAN),
     },
 )
-"""Every result, keyed by `pair_keys` of the images' ids. Image 0's name sorts first."""
+"""Every result, keyed by `pair_keys` of the images' ids. Image 0's name sorts first.
+
+`features` joins the checksums of both images' keypoints. Features that are found again after damage may differ, on
+another processor, and the result then no longer counts.
+"""
 
 SELECTION = Table("selection", {"image0": np.int64, "image1": np.int64, "round": np.int32})
 """The pairs that count, with the same keys. Round 0 marks a pair that is no longer selected."""
+
+RANKED = Table("ranked", {})
+"""The ids of the images whose partners have been retrieved."""
 
 KEYPOINTS = Field("features", "keypoints", "<f4", 4)
 SIGNATURE = Field("features", "signature", "i1", 512)
@@ -70,6 +78,26 @@ def pair_keys(ids0: np.ndarray, ids1: np.ndarray) -> np.ndarray:
     """The key of each pair of images, in either order. Ids are hashes already, so a linear mix spreads well."""
     low, high = np.minimum(ids0, ids1).astype(np.uint64), np.maximum(ids0, ids1).astype(np.uint64)
     return ((low * np.uint64(0x9E3779B97F4A7C15) + high) & np.uint64(2**63 - 1)).astype(np.int64)
+
+
+def pair_identities(images0: Rows, images1: Rows) -> Rows:
+    """The columns of PAIRS that say which pair a row is, from its two images' rows of FEATURES."""
+    ids0, ids1 = images0["key"], images1["key"]
+    features = features_checksum(images0["keypoints"][:, 2], images1["keypoints"][:, 2])
+    return Rows({"key": pair_keys(ids0, ids1), "image0": ids0, "image1": ids1, "features": features})
+
+
+def features_checksum(checksums0: np.ndarray, checksums1: np.ndarray) -> np.ndarray:
+    return checksums0 + checksums1
+
+
+def selection_rows(images: Rows, pairs: np.ndarray, round: int) -> Rows:
+    """Rows of SELECTION, sorted by key, for (P, 2) positions among `images` in any order, with any repeats."""
+    a, b = pairs[pairs[:, 0] != pairs[:, 1]].T
+    swap = images["name"][a] > images["name"][b]
+    ids0, ids1 = images["key"][np.where(swap, b, a)], images["key"][np.where(swap, a, b)]
+    rounds = np.full(len(a), round, np.int32)
+    return Rows.merge([Rows({"key": pair_keys(ids0, ids1), "image0": ids0, "image1": ids1, "round": rounds})])
 
 
 def features_item(id: int, features: Features, signature: np.ndarray, metadata: Metadata) -> dict[str, Any]:

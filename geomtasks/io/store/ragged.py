@@ -74,7 +74,9 @@ def write_items(root: Location, table: Table, fields: Sequence[Field], items: Se
         return table.rows()
     arrays, offsets, spans = {}, {}, {}
     for field in fields:
-        pieces = [np.ascontiguousarray(item.get(field.name, ()), field.dtype).reshape(-1, field.width) for item in items]
+        pieces = [
+            np.ascontiguousarray(item.get(field.name, ()), field.dtype).reshape(-1, field.width) for item in items
+        ]
         arrays[field.name] = np.concatenate(pieces)
         offsets[field.name] = np.cumsum([0, *map(len, pieces)]).tolist()
         spans[field.name] = [(at, len(p), zlib.crc32(p)) for at, p in zip(offsets[field.name], pieces, strict=False)]

@@ -12,7 +12,8 @@ import numpy as np
 from geomtasks.errors import InputError
 from geomtasks.features.keypoints import Features
 from geomtasks.io.location import Location
-from geomtasks.io.store import current, match_tables as tables
+from geomtasks.io.store import current
+from geomtasks.io.store import match_tables as tables
 from geomtasks.io.store.listing import name_key
 from geomtasks.io.store.log import Version, open_version
 from geomtasks.io.store.pair import Pair, PairMatches
@@ -96,10 +97,11 @@ class Store:
         first, second = self._image(image0), self._image(image1)
         if first is None or second is None:
             return None
-        key = int(tables.pair_keys(first["key"], second["key"])[0])
+        wanted = tables.pair_identities(first, second)
+        key = int(wanted["key"][0])
         selected = self.version.find(tables.SELECTION, key)
         row = self.version.find(tables.PAIRS, key) if selected and selected["round"][0] else None
-        if row is None or not row["kind"][0]:
+        if row is None or not row["kind"][0] or row["features"][0] != wanted["features"][0]:
             return None
         in_order = row["image0"][0] == first["key"][0]
         name0, name1 = (image0, image1) if in_order else (image1, image0)
@@ -110,11 +112,14 @@ class Store:
 
     def iter_features(self) -> Iterator[tuple[str, Features]]:
         """Each decoded image's name and features, by name, with bounded memory."""
-        images = self._images.take(np.argsort(self._images["name"]))
-        for start in range(0, len(images), STREAMED_IMAGES):
-            rows = images.take(slice(start, start + STREAMED_IMAGES))
+        for rows in self._image_runs():
             features = tables.read_features(self.version.root, rows, self.settings["features"])
             yield from zip(rows["name"].tolist(), features, strict=True)
+
+    def iter_keypoints(self) -> Iterator[tuple[str, np.ndarray]]:
+        """As `iter_features`, but only the (N, 4) x, y, scale and angle, which are a ninth of the bytes."""
+        for rows in self._image_runs():
+            yield from zip(rows["name"].tolist(), tables.KEYPOINTS.read(self.version.root, rows), strict=True)
 
     def iter_matches(self) -> Iterator[PairMatches]:
         """Each tried pair, verified or not, in the order that is quickest to read, with bounded memory."""
@@ -130,7 +135,12 @@ class Store:
 
     @cached_property
     def _tried(self) -> Rows:
-        return current.tried_pairs(self.version, current.selected_pairs(self.version, self._images))
+        return current.tried_pairs(self.version, self._images, current.selected_pairs(self.version, self._images))
+
+    def _image_runs(self) -> Iterator[Rows]:
+        images = self._images.take(np.argsort(self._images["name"]))
+        for start in range(0, len(images), STREAMED_IMAGES):
+            yield images.take(slice(start, start + STREAMED_IMAGES))
 
     def _find_image(self, name: str) -> Rows | None:
         """The image's row of FEATURES, or None if it is removed, skipped or pending."""

@@ -30,7 +30,7 @@ def match_status(version: Version) -> dict[str, Any]:
     images, skipped = processed.take(processed["skipped"] == ""), processed.take(processed["skipped"] != "")
     skipped = skipped.take(np.argsort(skipped["name"]))
     selected = current.selected_pairs(version, images)
-    kinds = current.tried_pairs(version, selected, "kind")["kind"]
+    kinds = current.tried_pairs(version, images, selected, "kind")["kind"]
     return {
         "images": len(images),
         "images_pending": int(np.sum(listed["present"] & ~(listed["hashed"] & processed.has(listed["id"])))),

@@ -62,14 +62,12 @@ class Writer:
 
         Every segment that they name must be written already.
         """
-        old = self.version
+        old = self.version.without(clear)
         if old.number == 0:
             write_groups(self.root)
         added = {table: new for table, new in (rows or {}).items() if len(new)}
         number = old.number + 1
-        parts = {table: parts for table, parts in old.index.items() if table not in clear}
-        tail = [{table: new for table, new in entry.items() if table not in clear} for entry in old.tail]
-        tail += [added] if added else []
+        parts, tail = dict(old.index), [*old.tail, *([added] if added else [])]
         long = number - old.snapshot > TAIL_ENTRIES or sum(len(new) for e in tail for new in e.values()) > TAIL_ROWS
         if snapshot := snapshot or long or bool(clear):
             tables = sorted({table for entry in tail for table in entry})
@@ -82,7 +80,7 @@ class Writer:
         version = Version(
             self.root,
             number,
-            {**{name: value for name, value in old.records.items() if name not in clear}, **(records or {})},
+            {**old.records, **(records or {})},
             parts,
             number if snapshot else old.snapshot,
             tuple(tail),

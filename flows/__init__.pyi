@@ -1,0 +1,1 @@
+from .match import match_flow as match_flow

@@ -1,0 +1,69 @@
+"""Turning a job into a Prefect flow: its settings are the parameters, and its stages are the tasks."""
+
+import html
+import inspect
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import httpx
+from prefect import Flow, flow, task
+from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
+from prefect.cache_policies import NO_CACHE
+
+from geomtasks.errors import GeomtasksError
+from geomtasks.jobs.job import Job, Summary
+from geomtasks.settings.base import JobSettings
+
+from .server import configured_url
+
+
+def job_flow(job: Job[Any], module: str) -> Flow[..., Summary]:
+    """The flow of a job. It must be assigned to `<name>_flow` in `module`, where deployments look for it."""
+
+    def run(*args: Any, **given: Any) -> Summary:
+        settings = job.settings.parse(*args, **given)
+        artifact: Any = create_progress_artifact(0.0, description="starting")
+
+        def observe(line: str, share: float) -> None:
+            with suppress(httpx.HTTPError):  # The work matters more than its progress bar.
+                update_progress_artifact(artifact, 100 * share, description=line)
+
+        summary = job.execute(settings, _as_task, observe)
+        observe("finished", 1.0)
+        create_markdown_artifact(_preformatted(job.text(summary)), key=f"{job.name}-summary")
+        return summary
+
+    signature = inspect.signature(job)
+    run.__signature__ = signature  # type: ignore[attr-defined]
+    run.__annotations__ = {name: parameter.annotation for name, parameter in signature.parameters.items()}
+    run.__name__ = run.__qualname__ = f"{job.name}_flow"
+    run.__module__, run.__doc__ = module, job.settings.__doc__
+    return flow(run, name=job.name, validate_parameters=False, persist_result=False)
+
+
+def run_flow(flow: Flow[..., Summary], settings: JobSettings) -> Summary:
+    """Run a job's flow for a command, which reports a server that is down in one line."""
+    try:
+        return flow(**settings.model_dump(exclude_unset=True))
+    except (httpx.HTTPError, RuntimeError) as error:
+        if not isinstance(error.__cause__ or error, httpx.HTTPError) and not isinstance(error, httpx.HTTPError):
+            raise
+        address = re.sub(r"//[^/]*@", "//", configured_url() or "its temporary address")
+        raise GeomtasksError(
+            f"cannot use the Prefect server at {address}: {type(error.__cause__ or error).__name__}"
+        ) from None
+
+
+def _as_task(name: str, stage: Callable[[], None]) -> None:
+    @task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)
+    def run_stage() -> None:
+        stage()
+
+    run_stage()
+
+
+def _preformatted(text: str) -> str:
+    """Markdown that shows text, such as file names, as it is."""
+    return f"<pre>{html.escape(text)}</pre>"

@@ -1,0 +1,102 @@
+"""A cluster on this machine: the scheduler in this process, and the workers under a supervisor."""
+
+import logging
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from geomtasks.errors import GeomtasksError
+from geomtasks.jobs.supervisor import LOOPBACK, Request
+
+if TYPE_CHECKING:
+    from distributed import LocalCluster
+
+DASHBOARD_PORT = 8787
+"""Dask's usual port. When it is taken, a free one is used."""
+_ONE_THREAD = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+
+class Local:
+    """Starts the supervisor at once, so that it loads the kernels while the driver plans and imports Dask."""
+
+    def __init__(
+        self,
+        workers: int | None,
+        use_gpus: bool,
+        warm_up: Callable[[], None] | None = None,
+        dashboard_port: int = DASHBOARD_PORT,
+    ) -> None:
+        self._dashboard_port = dashboard_port
+        self._scheduler: LocalCluster | None = None
+        self._scratch = tempfile.TemporaryDirectory(prefix="geomtasks-", ignore_cleanup_errors=True)
+        environment = {
+            **os.environ,
+            **dict.fromkeys((*_ONE_THREAD, "OPENCV_FOR_THREADS_NUM"), "1"),
+            "PYTHONPATH": os.pathsep.join(sys.path),
+            "DASK_TEMPORARY_DIRECTORY": self._scratch.name,
+        }
+        self._supervisor = subprocess.Popen(
+            [sys.executable, "-P", "-m", "geomtasks.jobs.supervisor"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            env=environment,
+            start_new_session=True,  # Ctrl-C goes to the driver alone, which then ends the workers.
+        )
+        self._send(Request(workers, use_gpus, warm_up))
+
+    @cached_property
+    def size(self) -> tuple[int, int]:
+        """How many workers there will be, and how many of them have a GPU."""
+        assert self._supervisor.stdout
+        try:
+            return pickle.load(self._supervisor.stdout)
+        except EOFError:
+            raise self._failure() from None
+
+    def start(self) -> "LocalCluster":
+        """Start the scheduler and its dashboard, and send the workers to it."""
+        import dask
+        from distributed import LocalCluster
+
+        # The driver itself splits and retries a batch whose worker died, so one death is enough to hand it back.
+        with dask.config.set({"distributed.scheduler.allowed-failures": 0}), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Port .* is already in use")
+            self._scheduler = LocalCluster(
+                n_workers=0,
+                host=LOOPBACK,
+                protocol="tcp",
+                dashboard_address=f"{LOOPBACK}:{self._dashboard_port}",
+                silence_logs=logging.CRITICAL,
+            )
+        self._send(self._scheduler.scheduler_address)
+        return self._scheduler
+
+    def check(self) -> None:
+        """Raise if the supervisor has ended."""
+        if self._supervisor.poll() is not None:
+            raise self._failure()
+
+    def close(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self._supervisor.pid, signal.SIGKILL)  # Workers hold nothing that is not committed or redone.
+        self._supervisor.communicate()
+        if self._scheduler:
+            self._scheduler.close()
+        self._scratch.cleanup()
+
+    def _send(self, message: object) -> None:
+        assert self._supervisor.stdin
+        with suppress(BrokenPipeError):  # `check` reports it.
+            self._supervisor.stdin.write(pickle.dumps(message))
+
+    def _failure(self) -> GeomtasksError:
+        return GeomtasksError(f"the local workers' supervisor ended with status {self._supervisor.wait()}")

@@ -1,0 +1,1 @@
+"""The match job: from a collection of images to verified pairs."""

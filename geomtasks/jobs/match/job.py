@@ -1,0 +1,39 @@
+"""The match job's stages, in order."""
+
+from functools import partial
+
+from geomtasks.io.store.match_tables import FEATURES, PAIRS, RANKED, SELECTION
+from geomtasks.io.store.status import match_status
+from geomtasks.jobs.job import Job
+from geomtasks.jobs.match.compact import compact_store
+from geomtasks.jobs.match.expansion import expand_pairs
+from geomtasks.jobs.match.extract import extract_features
+from geomtasks.jobs.match.inputs import list_collection, listing_update
+from geomtasks.jobs.match.pairs import match_pairs
+from geomtasks.jobs.match.pending import pending_work
+from geomtasks.jobs.match.selection import EXPANDED, select_pairs
+from geomtasks.jobs.match.text import match_text
+from geomtasks.settings.match import MatchSettings
+
+_PAIR_RESULTS = (PAIRS.name, SELECTION.name, RANKED.name, EXPANDED)
+
+
+def _warm_up(features: str) -> None:
+    from geomtasks.features import extraction, matching, two_view
+
+    extraction.warm_up(features)
+    matching.warm_up(features)
+    two_view.warm_up()
+
+
+run_match = Job(
+    "match",
+    MatchSettings,
+    stages=(list_collection, extract_features, select_pairs, match_pairs, expand_pairs, compact_store),
+    summarise=lambda run: match_status(run.version),
+    describe=match_text,
+    pending=pending_work,
+    check=listing_update,
+    results={"features": (FEATURES.name, *_PAIR_RESULTS), "pairs": _PAIR_RESULTS},
+    warm_up=lambda settings: partial(_warm_up, settings.features),
+)

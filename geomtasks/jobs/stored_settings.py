@@ -1,0 +1,33 @@
+"""Reconciling a run's settings with those that its store remembers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from geomtasks.errors import InputError
+from geomtasks.jobs.run import S
+from geomtasks.settings.base import flag
+
+
+def reconcile(given: S, remembered: Mapping[str, Any]) -> tuple[S, set[str]]:
+    """The settings with each omitted one taken from the store, and the stages whose results they outdate.
+
+    Raises InputError for a changed setting that shapes results, unless `recompute` is set.
+    """
+    stored = given.stored()
+    remembered = {name: value for name, value in remembered.items() if name in stored}
+    settings = type(given).parse(**{**remembered, **given.model_dump(exclude_unset=True)})
+    values, outdated = to_record(settings), set()
+    for name, old in remembered.items():
+        if (stage := stored[name].stage) and values[name] != old:
+            if not settings.recompute:
+                raise InputError(
+                    f"{flag(name)} is {values[name]}, but the store was made with {old}: "
+                    f"leave it out, or add --recompute to redo the {stage}"
+                )
+            outdated.add(stage)
+    return settings, outdated
+
+
+def to_record(settings: S) -> dict[str, Any]:
+    """What the store remembers of these settings."""
+    return settings.model_dump(mode="json", include=set(settings.stored()))
