@@ -171,7 +171,7 @@ class Location:
             yield
         except FileNotFoundError:
             raise
-        except (OSError, *(() if self.is_local else _s3_errors())) as error:
+        except OSError if self.is_local else _s3_errors() as error:
             cause = getattr(error, "strerror", None) or error
             if isinstance(error, PermissionError) and not self.is_local:
                 cause = f"the credentials were refused ({cause})"
@@ -193,7 +193,7 @@ def _s3_errors() -> tuple[type[Exception], ...]:
     import aiohttp
     import botocore.exceptions
 
-    return botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError, aiohttp.ClientError
+    return OSError, botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError, aiohttp.ClientError
 
 
 def _walk(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[tuple[str, str]]:
