@@ -1,1 +1,2 @@
 from .match import match_flow as match_flow
+from .serving import serve as serve

@@ -14,7 +14,6 @@ from prefect.cache_policies import NO_CACHE
 
 from geomtasks.errors import GeomtasksError
 from geomtasks.jobs.job import Job, Summary
-from geomtasks.settings.base import JobSettings
 
 from .server import configured_url
 
@@ -37,23 +36,22 @@ def job_flow(job: Job[Any], module: str) -> Flow[..., Summary]:
 
     signature = inspect.signature(job)
     run.__signature__ = signature  # type: ignore[attr-defined]
+    run.settings = job.settings  # type: ignore[attr-defined]
     run.__annotations__ = {name: parameter.annotation for name, parameter in signature.parameters.items()}
     run.__name__ = run.__qualname__ = f"{job.name}_flow"
     run.__module__, run.__doc__ = module, job.settings.__doc__
     return flow(run, name=job.name, validate_parameters=False, persist_result=False)
 
 
-def run_flow(flow: Flow[..., Summary], settings: JobSettings) -> Summary:
-    """Run a job's flow for a command, which reports a server that is down in one line."""
+def run_flow(flow: Flow[..., Summary], **parameters: Any) -> Summary:
+    """Run a flow for a command, which reports a server that is down in one line."""
     try:
-        return flow(**settings.model_dump(exclude_unset=True))
+        return flow(**parameters)
     except (httpx.HTTPError, RuntimeError) as error:
-        if not isinstance(error.__cause__ or error, httpx.HTTPError) and not isinstance(error, httpx.HTTPError):
+        if not any(isinstance(cause, httpx.HTTPError) for cause in (error, error.__cause__)):
             raise
         address = re.sub(r"//[^/]*@", "//", configured_url() or "its temporary address")
-        raise GeomtasksError(
-            f"cannot use the Prefect server at {address}: {type(error.__cause__ or error).__name__}"
-        ) from None
+        raise GeomtasksError(f"the Prefect server at {address} does not answer, or refuses the run") from None
 
 
 def _as_task(name: str, stage: Callable[[], None]) -> None:

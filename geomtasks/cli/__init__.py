@@ -12,6 +12,7 @@ COMMANDS = {
     "demo": "demo",
     "match": "jobs",
     "status": "jobs",
+    "serve": "jobs",
 }
 """Each command, and the module of this package that holds its function, or its Typer group, of the same name."""
 

@@ -25,7 +25,9 @@ def job_command(settings: type[JobSettings], name: str) -> Callable[..., None]:
             os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")  # Errors are reported here, in one line.
             from geomtasks.flows.job_flow import run_flow
 
-            summary = run_flow(pkgutil.resolve_name(f"geomtasks.flows:{name}_flow"), parsed)
+            summary = run_flow(
+                pkgutil.resolve_name(f"geomtasks.flows:{name}_flow"), **parsed.model_dump(exclude_unset=True)
+            )
         else:
             summary = job.execute(parsed)
         show(summary, as_json, job.text(summary))

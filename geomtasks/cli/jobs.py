@@ -1,5 +1,6 @@
-"""The `match` and `status` commands."""
+"""The `match`, `status` and `serve` commands."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,3 +19,10 @@ def status(store: Annotated[str, typer.Argument(help="A path or an s3:// URL.")]
 
     state = geomtasks.open(store).status()
     show(state, as_json, status_text(state))
+
+
+def serve(settings: Annotated[Path, typer.Argument(help="A TOML file of jobs.")] = Path("geomtasks.toml")) -> None:
+    """Run a Prefect server, a Dask cluster and scheduled jobs on this machine."""
+    from geomtasks.flows.serving import serve
+
+    serve(settings)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 GPU = "GPU"
 """The Dask resource that a GPU worker declares."""
 CONNECT_SECONDS = 10
-POLL_SECONDS = 0.02
+POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,16 @@ class Cluster:
         from distributed import Client
 
         if self._local:
-            if self.settings.device == "cuda" and not self._local.size[1]:
-                raise InputError("--device cuda: this machine has no GPU that torch can use")
+            if self.settings.device == "cuda":
+                self._local.require_gpu()
             self._client = Client(self._local.start(), set_as_default=False)
         else:
             self._client = self._connect()
         say(f"Dask dashboard: {self._client.dashboard_link}")
-        self._wait_for_workers()
-        if not self._local:
+        if self._local:
+            self._local.wait()
+        else:
+            self._wait_for_workers()
             self._check_workers(self._client)
         return self._client
 
@@ -97,15 +99,11 @@ class Cluster:
             raise InputError(f"cannot reach a Dask scheduler at {self.settings.cluster}: {error}") from None
 
     def _wait_for_workers(self) -> None:
-        if self._local:
-            while len(self.workers().addresses) < self._local.size[0]:  # As long as the kernels take to compile.
-                time.sleep(POLL_SECONDS)
-            return
         deadline = time.monotonic() + self.settings.wait_for_workers
         while kind := self.lacking(self.workers()):
             if time.monotonic() > deadline:
                 raise GeomtasksError(f"{self.settings.cluster} has no {kind}; --wait-for-workers SECONDS waits for one")
-            time.sleep(10 * POLL_SECONDS)
+            time.sleep(POLL_SECONDS)
 
     def _check_workers(self, client: Client) -> None:
         versions = client.get_versions(packages=["geomtasks"])

@@ -7,13 +7,14 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from geomtasks.errors import GeomtasksError
+from geomtasks.errors import GeomtasksError, InputError
 from geomtasks.jobs.supervisor import LOOPBACK, Request
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 DASHBOARD_PORT = 8787
 """Dask's usual port. When it is taken, a free one is used."""
+POLL_SECONDS = 0.005
 _ONE_THREAD = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
@@ -79,6 +81,17 @@ class Local:
             )
         self._send(self._scheduler.scheduler_address)
         return self._scheduler
+
+    def require_gpu(self) -> None:
+        if not self.size[1]:
+            raise InputError("--device cuda: this machine has no GPU that torch can use")
+
+    def wait(self) -> None:
+        """Until every worker has joined, which takes as long as the kernels take to compile."""
+        assert self._scheduler
+        while len(self._scheduler.scheduler.running) < self.size[0]:
+            self.check()
+            time.sleep(POLL_SECONDS)
 
     def check(self) -> None:
         """Raise if the supervisor has ended."""

@@ -50,10 +50,8 @@ class JobSettings(BaseModel):
         try:
             return cls(**{name: value for name, value in given.items() if value is not None})
         except ValidationError as error:
-            first = error.errors()[0]
-            cause = first["msg"].removeprefix("Value error, ")
-            cause = "there is no such setting" if first["type"] == "extra_forbidden" else cause[0].lower() + cause[1:]
-            raise InputError(f"{flag(str(first['loc'][0]))}: {cause}" if first["loc"] else cause) from None
+            where, cause = first_problem(error)
+            raise InputError(f"{flag(where[0])}: {cause}" if where else cause) from None
 
     @classmethod
     def stored(cls) -> dict[str, Stored]:
@@ -86,6 +84,14 @@ class CollectionSettings(JobSettings):
     include: Annotated[Patterns, Stored()] = Field([], description="Use only names that match a pattern, as 'day1/*'.")
     exclude: Annotated[Patterns, Stored()] = Field([], description="Leave out names that match a pattern.")
     allow_removal: bool = Field(False, description="Go on although over half of the store's images are gone.")
+
+
+def first_problem(error: ValidationError) -> tuple[list[str], str]:
+    """Which setting is wrong, as the keys that lead to it, and why."""
+    first = error.errors()[0]
+    cause = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+    cause = cause.removeprefix("Value error, ")
+    return list(map(str, first["loc"])), cause[0].lower() + cause[1:]
 
 
 def flag(name: str) -> str:

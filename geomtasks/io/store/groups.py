@@ -11,7 +11,7 @@ from geomtasks.io.location import UNFINISHED, Location
 FORMAT = 1
 METADATA = "zarr.json"
 LOG = "log"
-SEGMENT_FOLDERS = ("index", "features", "pairs", "models", "evaluations")
+SEGMENT_FOLDERS = ("index", "features", "pairs", "sources", "models", "evaluations")
 _LITTER = (UNFINISHED, ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found")
 """What a folder may hold and still be empty."""
 

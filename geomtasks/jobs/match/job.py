@@ -18,7 +18,8 @@ from geomtasks.settings.match import MatchSettings
 _PAIR_RESULTS = (PAIRS.name, SELECTION.name, RANKED.name, EXPANDED)
 
 
-def _warm_up(features: str) -> None:
+def warm_up(features: str) -> None:
+    """Compile every kernel of the job, or load it from numba's cache."""
     from geomtasks.features import extraction, matching, two_view
 
     extraction.warm_up(features)
@@ -35,5 +36,5 @@ run_match = Job(
     pending=pending_work,
     check=listing_update,
     results={"features": (FEATURES.name, *_PAIR_RESULTS), "pairs": _PAIR_RESULTS},
-    warm_up=lambda settings: partial(_warm_up, settings.features),
+    warm_up=lambda settings: partial(warm_up, settings.features),
 )
