@@ -6,12 +6,16 @@ from importlib import import_module
 import typer
 
 import geomtasks
+from geomtasks.cli.output import printable
 from geomtasks.errors import GeomtasksError
 
 COMMANDS = {
     "demo": "demo",
     "match": "jobs",
     "status": "jobs",
+    "report": "outputs",
+    "export": "outputs",
+    "mosaic": "outputs",
     "serve": "jobs",
 }
 """Each command, and the module of this package that holds its function, or its Typer group, of the same name."""
@@ -50,5 +54,5 @@ def _options(
 
 
 def _fail(message: str, status: int) -> None:
-    print("error:", " ".join(message.split()), file=sys.stderr)
+    print("error:", printable(" ".join(message.splitlines())), file=sys.stderr)
     sys.exit(status)

@@ -78,8 +78,7 @@ def decode(data: bytes, max_size: int | None = None, *, colour: bool = False) ->
     if not data:
         raise UnreadableImageError("the file is empty")
     try:
-        with warnings.catch_warnings(action="ignore"):  # Pillow warns of each odd EXIF tag.
-            return _decode(data, max_size, "RGB" if colour else "L")
+        return _decode(data, max_size, "RGB" if colour else "L")
     except (UnreadableImageError, MemoryError, ImportError):
         raise
     except DecompressionBombError:
@@ -201,6 +200,7 @@ def _set_up_pillow() -> None:
     import pi_heif
     from PIL import Image
 
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # It warns of each odd EXIF tag.
     pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
     if Image.MAX_IMAGE_PIXELS:  # Pillow refuses twice this, which by default is less than a phone's largest photo.
         Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2)

@@ -1,0 +1,107 @@
+"""hloc's feature file, match file and pair list."""
+
+import os
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from geomtasks.errors import InputError
+from geomtasks.io.exports.output import Exported, new_files, open_matched
+from geomtasks.io.exports.raster import moved_keypoints, stored_from_upright, stored_size
+from geomtasks.io.location import Location
+from geomtasks.io.store.pair import PairMatches
+from geomtasks.io.store.reader import Store
+
+FILES = ("features.h5", "matches.h5", "pairs.txt")
+UNIT_SIFT = (np.arange(256) / 512).astype(np.float16)
+"""hloc's value for each of our descriptor bytes, which gives descriptors of length 1."""
+UNIT_ORB = np.array([-1 / 16, 1 / 16], np.float16)
+"""Its value for each bit. The dot product of two such descriptors falls linearly with their Hamming distance."""
+INLIER_SCORE = 1.0
+RAW_SCORE = 0.5
+
+
+def export_hloc(
+    store: Store | str | os.PathLike[str], out: str | os.PathLike[str], *, overwrite: bool = False
+) -> Exported:
+    """Write `FILES` into the folder `out`."""
+    store, images = open_matched(store)
+    images, pairs = images.set_index("name"), store.pairs()
+    paired = sorted({*pairs["image0"], *pairs["image1"]})
+    for key, count in Counter(map(_flat, paired)).items():
+        if count > 1:
+            raise InputError(
+                f"hloc cannot tell {' from '.join(name for name in paired if _flat(name) == key)}: rename one"
+            )
+    targets = [Location.parse(out) / name for name in FILES]
+    with new_files(*targets, overwrite=overwrite) as (feature_path, match_path, pair_path):
+        _write_features(store, images, feature_path)
+        _write_matches(store, images["keypoints"].to_dict(), match_path)
+        with pair_path.open("w", encoding="utf-8") as file:
+            file.writelines(f"{a} {b}\n" for a, b in zip(pairs["image0"], pairs["image1"], strict=True))
+    spaced = [name for name in paired if name.split() != [name]]
+    warnings = [f"hloc splits pairs.txt at spaces, so it cannot read the line of {name}" for name in spaced[:1]]
+    return Exported([target.url for target in targets], len(images), len(pairs), warnings)
+
+
+def _write_features(store: Store, images: pd.DataFrame, path: Path) -> None:
+    orientations = images["orientation"].to_dict()
+    with h5py.File(path, "w", libver=("v108", "v110")) as file:
+        for name, features in store.iter_features():
+            shape = (*features.size, orientations[name])
+            upright = np.column_stack([features.xy, features.scale, features.angle])
+            keypoints = moved_keypoints(stored_from_upright(*shape), upright)
+            is_sift = features.descriptors.shape[1] == 128
+            codes = features.descriptors if is_sift else np.unpackbits(features.descriptors, axis=1)
+            group = file.create_group(name)
+            _write(group.id, b"keypoints", keypoints[:, :2])
+            _write(group.id, b"scales", keypoints[:, 2])
+            _write(group.id, b"oris", np.degrees(keypoints[:, 3]))
+            _write(group.id, b"scores", np.ones(len(keypoints), np.float16))
+            _write(group.id, b"descriptors", (UNIT_SIFT if is_sift else UNIT_ORB).take(codes.T.copy()))
+            _write(group.id, b"image_size", np.array(stored_size(*shape)))
+            group["keypoints"].attrs["uncertainty"] = features.pixel
+
+
+def _write_matches(store: Store, counts: dict[str, int], path: Path) -> None:
+    dtype = np.int16 if max(counts.values()) <= 2**15 else np.int32
+    with_parents = h5py.h5p.create(h5py.h5p.LINK_CREATE)
+    with_parents.set_create_intermediate_group(True)
+    with_parents.set_char_encoding(h5py.h5t.CSET_UTF8)
+    with h5py.File(path, "w", libver=("v108", "v110")) as file:
+        for pair in store.iter_matches():
+            if pair.kind:
+                group = h5py.h5g.create(file.id, f"{_flat(pair.image0)}/{_flat(pair.image1)}".encode(), with_parents)
+                partners, scores = _partners(pair, counts[pair.image0], counts[pair.image1], dtype)
+                _write(group, b"matches0", partners)
+                _write(group, b"matching_scores0", scores)
+
+
+def _partners(pair: PairMatches, count0: int, count1: int, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+    """For each keypoint of image 0, its partner or -1, and a score. An inlier wins over a raw match."""
+    partners, scores = np.full(count0, -1, dtype), np.zeros(count0, np.float16)
+    taken = np.zeros(count1, bool)
+    taken[pair.inliers[:, 1]] = True
+    for (i, j), score in ((pair.matches[~taken[pair.matches[:, 1]]].T, RAW_SCORE), (pair.inliers.T, INLIER_SCORE)):
+        partners[i], scores[i] = j, score
+    return partners, scores
+
+
+def _write(group: h5py.h5g.GroupID, name: bytes, values: np.ndarray) -> None:
+    """`create_dataset` through h5py's low level, which takes a quarter of the time on such small arrays."""
+    kind = _file_type(values.dtype)
+    dataset = h5py.h5d.create(group, name, kind, h5py.h5s.create_simple(values.shape))
+    dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, np.ascontiguousarray(values), kind)
+
+
+@cache
+def _file_type(dtype: np.dtype) -> h5py.h5t.TypeID:
+    return h5py.h5t.py_create(dtype)
+
+
+def _flat(name: str) -> str:
+    return name.replace("/", "-")

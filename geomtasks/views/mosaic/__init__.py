@@ -1,0 +1,1 @@
+"""Mosaics: link the photos, place them all together, and blend them."""
