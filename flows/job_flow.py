@@ -3,6 +3,7 @@
 import html
 import inspect
 import re
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -11,11 +12,14 @@ import httpx
 from prefect import Flow, flow, task
 from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import deployment
 
-from geomtasks.errors import GeomtasksError
+from geomtasks.errors import GeomtasksError, StoreBusyError
 from geomtasks.jobs.job import Job, Summary
 
 from .server import configured_url
+
+BUSY_SECONDS = 5
 
 
 def job_flow(job: Job[Any], module: str) -> Flow[..., Summary]:
@@ -29,7 +33,15 @@ def job_flow(job: Job[Any], module: str) -> Flow[..., Summary]:
             with suppress(httpx.HTTPError):  # The work matters more than its progress bar.
                 update_progress_artifact(artifact, 100 * share, description=line)
 
-        summary = job.execute(settings, _as_task, observe)
+        while True:
+            try:
+                summary = job.execute(settings, _as_task, observe)
+                break
+            except StoreBusyError as busy:
+                if not deployment.id:
+                    raise
+                observe(f"waiting: {busy}", 0.0)  # Two schedules on one store take turns, so that neither starves.
+                time.sleep(BUSY_SECONDS)
         observe("finished", 1.0)
         create_markdown_artifact(_preformatted(job.text(summary)), key=f"{job.name}-summary")
         return summary

@@ -10,9 +10,13 @@ import geomtasks
 def view(scene, k):
     """The k-th of a row of 256×256 views of a photo. Each is 40 px to the right of the last, and turned a little."""
     photo = cv2.cvtColor(getattr(skimage.data, scene)(), cv2.COLOR_RGB2GRAY)
+    return cv2.warpAffine(photo, view_to_photo(k)[:2], (256, 256), flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
+
+
+def view_to_photo(k):
     turn = cv2.getRotationMatrix2D((128, 128), 2.0 * k, 1.0)
     turn[:, 2] += (40 * k + 15, 20 + 3 * k)
-    return cv2.warpAffine(photo, turn, (256, 256), flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
+    return np.vstack([turn, [0, 0, 1]])
 
 
 def write_views(folder, scene, numbers):

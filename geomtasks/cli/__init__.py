@@ -12,6 +12,9 @@ from geomtasks.errors import GeomtasksError
 COMMANDS = {
     "demo": "demo",
     "match": "jobs",
+    "triplets": "learning",
+    "train": "learning",
+    "evaluate": "learning",
     "status": "jobs",
     "report": "outputs",
     "export": "outputs",

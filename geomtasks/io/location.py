@@ -167,11 +167,12 @@ class Location:
 
     @contextmanager
     def _failing_to(self, verb: str) -> Iterator[None]:
+        errors = (OSError,) if self.is_local else _s3_errors()
         try:
             yield
         except FileNotFoundError:
             raise
-        except OSError if self.is_local else _s3_errors() as error:
+        except errors as error:
             cause = getattr(error, "strerror", None) or error
             if isinstance(error, PermissionError) and not self.is_local:
                 cause = f"the credentials were refused ({cause})"

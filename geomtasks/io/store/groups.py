@@ -41,7 +41,7 @@ def is_store(root: Location) -> bool:
         found = int(json.loads((root / METADATA).read())["attributes"]["geomtasks_format"])
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         names = [name for name in root.children() if not name.startswith(_LITTER)]
-        if {LOG, *SEGMENT_FOLDERS} <= set(names):
+        if {LOG, "index", "features", "pairs"} <= set(names):
             raise DamagedStoreError(str(root / METADATA)) from None
         if names:
             raise InputError(f"{root} is not a geomtasks store: it holds other files, such as {names[0]}") from None

@@ -75,10 +75,11 @@ class Segment:
     def read(self, *names: str, page: int | None = None) -> dict[str, np.ndarray]:
         """The named arrays, whole or one page of each. Raises DamagedStoreError rather than return a fill value."""
         import zarr
+        from zarr.buffer.cpu import Buffer
 
         wanted = [file for name in names for file in self._files(name, page)]
         data = dict(zip(wanted, self.root.map(self._read_file, wanted), strict=True))
-        memory = zarr.storage.MemoryStore({k: zarr.buffer.cpu.Buffer.from_bytes(v) for k, v in data.items()})
+        memory = zarr.storage.MemoryStore({k: Buffer.from_bytes(v) for k, v in data.items()})
         arrays = {name: zarr.open_array(memory, path=name, zarr_format=3, mode="r") for name in names}
         return {name: np.asarray(array[:] if page is None else array.blocks[page]) for name, array in arrays.items()}
 
