@@ -75,6 +75,7 @@ class Segment:
     def read(self, *names: str, page: int | None = None) -> dict[str, np.ndarray]:
         """The named arrays, whole or one page of each. Raises DamagedStoreError rather than return a fill value."""
         import zarr
+        import zarr.buffer
         from zarr.buffer.cpu import Buffer
 
         wanted = [file for name in names for file in self._files(name, page)]
