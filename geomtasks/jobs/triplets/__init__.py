@@ -1,0 +1,1 @@
+"""The triplets job: read photos, plan the rows, and write the shards."""

@@ -1,0 +1,58 @@
+"""Aligning two whole frames: the model on thumbnails, then photometric refinement at growing sizes."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from geomtasks.learning.alignment import COARSE_SLACKS
+from geomtasks.learning.corners import PATCH, is_convex
+from geomtasks.learning.networks import Network
+from geomtasks.learning.photometric import BLOCK, local_correlations, refine
+from geomtasks.learning.prediction import device_of, predict
+from geomtasks.learning.sampling import from_offsets, to_offsets, to_pixels
+from geomtasks.learning.triplets import resize
+
+LARGEST_SIDE = 1024
+"""Pixels that refinement goes up to. It places corners to a small part of one, so more gains little."""
+TEXTURE = 9.0
+"""The variance, in grey levels squared, from which a square of a thumbnail shows something."""
+CORRELATED = 0.8
+LEAST_SQUARES = 12
+LEAST_SHARE = 0.5
+"""Frames align if so many squares correlate that well, and they are this share of those that show something."""
+
+
+@torch.no_grad()
+def align_greys(network: Network, grey0: np.ndarray, grey1: np.ndarray) -> np.ndarray | None:
+    """H with x1 ~ H x0, in the pixels of two (h, w) uint8 frames, or None if they do not align."""
+    device = device_of(network)
+
+    def resized(width: int, height: int) -> list[Tensor]:
+        return [torch.tensor(resize(g, width, height), device=device)[None, None].float() for g in (grey1, grey0)]
+
+    thumbnails = resized(PATCH, PATCH)
+    offsets = predict(network, torch.cat(thumbnails, 1).byte().cpu().numpy())
+    H = from_offsets(torch.tensor(offsets, device=device))
+    H = refine(thumbnails[0], thumbnails[1], H, COARSE_SLACKS, H)
+    if not _aligned(thumbnails, H):
+        return None
+    for width, height in _sizes(np.minimum(grey0.shape, grey1.shape)[::-1]):
+        a, b = resized(width, height)
+        H = refine(a, b, H, COARSE_SLACKS[1:], H)
+    if not _aligned(thumbnails, H):
+        return None
+    in_pixels = to_pixels(*grey1.shape[::-1]) @ H[0].cpu().numpy() @ np.linalg.inv(to_pixels(*grey0.shape[::-1]))
+    return in_pixels / in_pixels[2, 2]
+
+
+def _sizes(size: np.ndarray) -> list[tuple[int, int]]:
+    """Doubling (width, height) from above a thumbnail's up to the frames' own."""
+    size = size * min(1, LARGEST_SIDE / size.max())
+    halvings = range(int(np.ceil(np.log2(size.max() / PATCH))) - 1, -1, -1)
+    return [tuple((np.ceil(size / 2**k / (2 * BLOCK)).astype(int) * 2 * BLOCK).tolist()) for k in halvings]
+
+
+def _aligned(thumbnails: list[Tensor], H: Tensor) -> bool:
+    rho, variance = local_correlations(thumbnails[0], thumbnails[1], H)
+    agree = rho[variance > TEXTURE] > CORRELATED
+    return bool(is_convex(to_offsets(H))) and int(agree.sum()) >= max(LEAST_SQUARES, LEAST_SHARE * len(agree))
