@@ -1,5 +1,6 @@
-"""What the triplets, train and evaluate jobs have put in a store."""
+"""What the triplets, train and evaluate jobs have put in a store, as JSON values and in words."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from geomtasks.io.store.evaluations import scores
@@ -7,6 +8,8 @@ from geomtasks.io.store.log import Version
 from geomtasks.io.store.models import checkpoints
 from geomtasks.io.store.photos import skipped_photos
 from geomtasks.io.store.triplets import Triplets
+
+NAMED_SKIPS = 10
 
 
 def triplet_status(version: Version) -> dict[str, Any]:
@@ -23,3 +26,39 @@ def learning_status(version: Version) -> dict[str, Any]:
     """JSON values: `triplet_status`, each training run under `runs`, and each model's figures under `scores`."""
     runs = {name: checkpoint.summary() for name, checkpoint in checkpoints(version).items()}
     return {**triplet_status(version), "runs": runs, "scores": scores(version)}
+
+
+def learning_text(state: Mapping[str, Any]) -> str:
+    """`learning_status` in words, or nothing for a store without triplets."""
+    lines = [triplet_text(state)] if state["triplets"] or state["photos_skipped"] else []
+    lines += [run_text(name, run) for name, run in state["runs"].items()]
+    return "\n".join(lines + ([scores_text(state["scores"])] if state["scores"] else []))
+
+
+def triplet_text(state: Mapping[str, Any]) -> str:
+    skipped = state["photos_skipped"]
+    lines = [
+        f"triplets: {state['triplets']:,} from {state['photos']:,} photos "
+        f"({state['photos_held_out']:,} held out of training), {len(skipped):,} skipped",
+        *(f"  skipped {photo['name']}: {photo['reason']}" for photo in skipped[:NAMED_SKIPS]),
+        *([f"  and {len(skipped) - NAMED_SKIPS:,} more, which --json lists"] if len(skipped) > NAMED_SKIPS else []),
+    ]
+    return "\n".join(lines)
+
+
+def run_text(name: str, state: Mapping[str, Any]) -> str:
+    mace = state["validation_mace"]
+    validation = "" if mace is None else f", validation MACE {mace:.2f} px"
+    return f"run {name}: {state['model']}, {state['steps']:,} steps, loss {state['loss']:.3f}{validation}"
+
+
+def scores_text(models: Mapping[str, Mapping[str, Any]]) -> str:
+    """The figures of each model as a table."""
+    width = max(map(len, ["model", *models]))
+    lines = [f"{'model':{width}}  triplets      MACE    median  under 1 px  failures     pairs/s"]
+    for name, m in models.items():
+        lines.append(
+            f"{name:{width}}{m['triplets']:10,}{m['mace']:10.3f}{m['median']:10.3f}{m['under_1px']:12.1%}"
+            f"{m['failures']:10,}{m['pairs_per_second']:12,.0f}"
+        )
+    return "\n".join(lines)

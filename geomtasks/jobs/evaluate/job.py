@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from geomtasks.io.store.evaluations import EVALUATIONS, SCORES, read_scores, scores
+from geomtasks.io.store.learning_status import scores_text
 from geomtasks.io.store.triplets import Triplets
 from geomtasks.jobs.evaluate.choice import Choice, EvaluateRun, choose, unscored
 from geomtasks.jobs.evaluate.scoring import Block, Model, score_blocks
@@ -30,18 +31,6 @@ def score_models(run: EvaluateRun) -> None:
             run.compute(_work(run, model, pending))
         entry = {"blocks": len(blocks), "figures": _figures(run, choice, model, blocks)}
         run.commit(records={SCORES: {**others, model.name: entry}})
-
-
-def scores_text(models: Mapping[str, Mapping[str, Any]]) -> str:
-    """The figures of each model as a table."""
-    width = max(map(len, ["model", *models]))
-    lines = [f"{'model':{width}}  triplets      MACE    median  under 1 px  failures     pairs/s"]
-    for name, m in models.items():
-        lines.append(
-            f"{name:{width}}{m['triplets']:10,}{m['mace']:10.3f}{m['median']:10.3f}{m['under_1px']:12.1%}"
-            f"{m['failures']:10,}{m['pairs_per_second']:12,.0f}"
-        )
-    return "\n".join(lines)
 
 
 def _work(run: EvaluateRun, model: Model, blocks: Sequence[Block]) -> Work[Any]:

@@ -1,11 +1,11 @@
 """The train job: its checks, and the one stage that runs rounds until the steps are done."""
 
 import time
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from geomtasks.errors import InputError
+from geomtasks.io.store.learning_status import run_text
 from geomtasks.io.store.models import MODELS, RUN, Checkpoint, checkpoint_row, checkpoints
 from geomtasks.io.store.photos import SOURCES
 from geomtasks.io.store.triplets import Triplets
@@ -56,12 +56,6 @@ def train_network(run: TrainRun) -> None:
         run.commit({MODELS.name: checkpoint_row(run.version, name, settings.model, *result)})
         run.computed["steps"] += left - _steps_left(run)
         progress.advance(left - _steps_left(run))
-
-
-def run_text(name: str, state: Mapping[str, Any]) -> str:
-    mace = state["validation_mace"]
-    validation = "" if mace is None else f", validation MACE {mace:.2f} px"
-    return f"run {name}: {state['model']}, {state['steps']:,} steps, loss {state['loss']:.3f}{validation}"
 
 
 def _last(run: TrainRun) -> Checkpoint | None:

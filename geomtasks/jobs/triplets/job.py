@@ -1,12 +1,11 @@
 """The triplets job's stages, in order."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from geomtasks.io.store.evaluations import EVALUATIONS, SCORES
-from geomtasks.io.store.learning_status import triplet_status
+from geomtasks.io.store.learning_status import triplet_status, triplet_text
 from geomtasks.io.store.photos import PHOTOS, SOURCES
 from geomtasks.io.store.rows import Rows
 from geomtasks.io.store.triplets import PLAN, TRIPLETS, Triplets
@@ -20,18 +19,6 @@ from geomtasks.settings.learning import TripletSettings
 CLEAN_BYTES = 16_000
 NOISY_BYTES = 28_000
 """Of a typical compressed triplet."""
-NAMED_SKIPS = 10
-
-
-def triplet_text(state: Mapping[str, Any]) -> str:
-    skipped = state["photos_skipped"]
-    lines = [
-        f"triplets: {state['triplets']:,} from {state['photos']:,} photos "
-        f"({state['photos_held_out']:,} held out of training), {len(skipped):,} skipped",
-        *(f"  skipped {photo['name']}: {photo['reason']}" for photo in skipped[:NAMED_SKIPS]),
-        *([f"  and {len(skipped) - NAMED_SKIPS:,} more, which --json lists"] if len(skipped) > NAMED_SKIPS else []),
-    ]
-    return "\n".join(lines)
 
 
 def _pending(run: TripletRun) -> dict[str, Any]:
