@@ -19,6 +19,10 @@ COMMANDS = {
     "report": "outputs",
     "export": "outputs",
     "mosaic": "outputs",
+    "estimate": "geometry",
+    "calibrate": "geometry",
+    "morph": "geometry",
+    "study": "study",
     "serve": "jobs",
 }
 """Each command, and the module of this package that holds its function, or its Typer group, of the same name."""
