@@ -119,5 +119,5 @@ def lens_from_fundamentals(F: np.ndarray, sizes0: np.ndarray, sizes1: np.ndarray
     if np.median(gap[best]) > AGREEING:
         return Lens(shared=False)
     # A camera that only slides agrees with every focal length.
-    is_distinct = cost[best] < 0.7 * min(cost[0], cost[-1])
+    is_distinct = cost[best] + 0.1 < min(cost[0], cost[-1])
     return Lens(float(focals[best]) if is_distinct else None)
