@@ -10,6 +10,7 @@ from geomtasks.errors import InputError
 from geomtasks.geometry.models import Floats, Matrix, Model, as_matches, kind_of, standard_scale
 from geomtasks.geometry.sampling import draws_needed
 from geomtasks.geometry.search import search
+from geomtasks.geometry.transforms import Transform
 
 THRESHOLDS = (3.0, 3.0, 3.0, 3.0, 3.0, 1.0)
 """Pixels at which each kind is searched for, unless the caller says otherwise."""
@@ -23,11 +24,16 @@ class Fit:
     matrix: Matrix
     """(3, 3). A transform maps image 0 to image 1. F has x1ᵀ F x0 = 0, rank 2 and unit norm."""
     inliers: NDArray[np.bool_]
-    """(N,) the matches within the threshold. Of several that share a point, only the closest is an inlier."""
+    """(N,) the matches within the threshold. Of four or more that share a point, only the closest is an inlier."""
     residuals: Floats
     """(N,) pixels: the Sampson distance from F, or a transform's error in image 1."""
     threshold: float
     iterations: int
+
+    @property
+    def transform(self) -> Transform:
+        """The matrix as a transform, to compose, invert, and apply to points and images. F is not one."""
+        return Transform(self.matrix, self.model)
 
 
 def estimate(
@@ -39,22 +45,23 @@ def estimate(
     seed: int = 0,
     confidence: float = 0.999,
     max_iterations: int = 10_000,
+    pixel: float = 1.0,
 ) -> Fit | None:
     """The model that most matches support, or None when its support could be chance.
 
     xy0 and xy1 are (N, 2) pixels, in any order; best first is quicker and surer. `threshold` is the largest residual
     of an inlier. By default it starts at 1 px for F and 3 px for a transform, and widens if the matches are noisier.
+    `pixel` scales that default, for keypoints that were found in a reduced image or are in other units.
     """
     kind = kind_of(model)
     xy0, xy1 = as_matches(xy0, xy1)
-    if threshold is not None and not 0 < threshold < math.inf:
-        raise InputError(f"threshold must be a positive number of pixels, not {threshold}")
+    start = float(THRESHOLDS[kind] * pixel if threshold is None else threshold)
+    check_threshold(start)
     if max_iterations < 1:
         raise InputError(f"max_iterations must be at least 1, not {max_iterations}")
     _check_confidence(confidence)
-    start, seed = float(threshold or THRESHOLDS[kind]), int(seed) % 2**63
     found, matrix, residuals, inliers, threshold, iterations = search(
-        kind, xy0, xy1, start, threshold is None, float(confidence), int(max_iterations), seed
+        kind, xy0, xy1, start, threshold is None, float(confidence), int(max_iterations), int(seed) % 2**63
     )
     return Fit(model, standard_scale(kind, matrix), inliers, residuals, threshold, iterations) if found else None
 
@@ -67,6 +74,11 @@ def ransac_iterations(inlier_share: float, sample_size: int, confidence: float =
     if sample_size < 1:
         raise InputError(f"sample_size must be at least 1, not {sample_size}")
     return math.ceil(draws_needed(inlier_share**sample_size, confidence))
+
+
+def check_threshold(threshold: float) -> None:
+    if not 0 < threshold < math.inf:
+        raise InputError(f"threshold must be a positive number of pixels, not {threshold}")
 
 
 def _check_confidence(confidence: float) -> None:

@@ -12,8 +12,8 @@ from geomtasks.geometry.minimal import four_point, in_front, is_spread, plane_an
 from geomtasks.geometry.models import FUNDAMENTAL, HOMOGRAPHY, SAMPLE_SIZES, Floats, Nine, Table
 from geomtasks.geometry.refine import Scratch, improve, new_scratch
 from geomtasks.geometry.residuals import count_within, score, squared_errors
-from geomtasks.geometry.sampling import Indices, by_coherence, draw, iterations_for, pool_count
-from geomtasks.geometry.textbook import Textbook, textbook_model
+from geomtasks.geometry.sampling import by_coherence, draw, iterations_for, pool_count
+from geomtasks.geometry.textbook_sample import Textbook, textbook_model
 
 LEAST_ITERATIONS = (4, 8, 8, 12, 40, 200)
 """The formula assumes that any sample of inliers finds the model. With noise, and more so for F, only some do."""
@@ -54,7 +54,7 @@ def optimise(
 def ransac(
     kind: int,
     table: Table,
-    candidates: Indices,
+    candidates: Table,
     plane: Nine,
     best: Nine,
     budget: Budget,
@@ -63,31 +63,33 @@ def ransac(
 ) -> tuple[Nine, int]:
     """The best of `best` and the models through samples of `candidates`, and the iterations that it took.
 
+    Samples are compared on the candidates, and optimised models on the whole `table`.
     Unless `plane` is NO_MODEL, F comes from that homography and two matches. `textbook` turns off the pools,
     the smooth score, local optimisation and early stopping, and brings its own solver.
     """
-    threshold, n = budget.threshold, len(candidates)
+    threshold, n = budget.threshold, candidates.shape[1]
     parallax = plane[0] == plane[0]
     size = 2 if parallax else SAMPLE_SIZES[kind]
     pools, least = pool_count(n, size), LEAST_ITERATIONS[HOMOGRAPHY if parallax else kind]
     if textbook is not None:
-        size, pools = textbook.sample_size, 1
+        size, pools, least = textbook.sample_size, 1, budget.iterations
     errors, scratch, rows = np.empty(table.shape[1]), new_scratch(), np.empty((7, 9))
+    candidate_errors = errors[:n]
     chosen, sample, orders = np.empty(size, np.int64), np.empty((5, size)), np.empty((2, n), np.int64)
     for i in range(n):
-        orders[0, i] = orders[1, i] = candidates[i]
+        orders[0, i] = orders[1, i] = i
     for i in range(size):
         sample[4, i] = 1.0
 
     squared_errors(kind, best, table, errors)
     best_score, best_sample_score = score(errors, threshold), 0.0
-    needed = iterations_for(errors, threshold, orders, pools, size, budget.confidence)
+    needed = np.inf
     waiting, waiting_score = NO_MODEL, 0.0
     iteration = optimised = 0
     while iteration < budget.iterations and (iteration < needed or iteration < least):
         if iteration == PATIENCE:
-            by_coherence(table, orders[1])
-        draw(state, table, orders[iteration & 1], n >> (iteration >> 1) % pools, chosen, sample)
+            by_coherence(candidates, orders[1])
+        draw(state, candidates, orders[iteration & 1], n >> (iteration >> 1) % pools, chosen, sample)
         iteration += 1
 
         if textbook is not None:
@@ -106,8 +108,8 @@ def ransac(
             models = (model, NO_MODEL, NO_MODEL)
         for model in models:
             if model[0] == model[0] and (kind != FUNDAMENTAL or in_front(model, sample, size)):
-                squared_errors(kind, model, table, errors)
-                sample_score = score(errors, 2 * threshold)
+                squared_errors(kind, model, candidates, candidate_errors)
+                sample_score = score(candidate_errors, 2 * threshold)
                 if sample_score > waiting_score:
                     waiting, waiting_score = model, sample_score
 
@@ -121,7 +123,7 @@ def ransac(
                 squared_errors(kind, waiting, table, errors)
                 if score(errors, threshold) > best_score:  # Too few matches, or exact ones, can defeat the refit.
                     best, best_score = waiting, score(errors, threshold)
-                squared_errors(kind, best, table, errors)
-                needed = iterations_for(errors, threshold, orders, pools, size, budget.confidence)
+                squared_errors(kind, best, candidates, candidate_errors)
+                needed = iterations_for(candidate_errors, threshold, orders, pools, size, budget.confidence)
             optimised, waiting_score = iteration, 0.0
     return best, iteration

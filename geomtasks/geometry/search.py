@@ -78,7 +78,7 @@ def search(
     """Whether a model was found; its matrix, residuals and inliers; the final threshold; and the iterations."""
     n, size = len(xy0), SAMPLE_SIZES[kind]
     matrix, residuals, inliers = np.empty((3, 3)), np.empty(n), np.empty(n, np.bool_)
-    firsts0, firsts1 = first_occurrences(xy0), first_occurrences(xy1)
+    firsts0, firsts1 = first_occurrences(xy0, threshold), first_occurrences(xy1, threshold)
     kept = usable(firsts0, firsts1)
     if len(kept) < size:
         return False, matrix, residuals, inliers, threshold, 0
@@ -96,27 +96,27 @@ def search(
     threshold /= scale1
 
     count, half = min(len(kept), MOST_SEARCHED), MOST_SEARCHED // 2
-    order, spaced = np.empty(count, np.int64), np.empty(count, np.int64)
+    spaced = np.empty(count, np.int64)
     for i in range(count):
-        order[i], spaced[i] = i, i if i < half else half + (i - half) * (len(kept) - half) // (count - half)
+        spaced[i] = i if i < half else half + (i - half) * (len(kept) - half) // (count - half)
     searched = table if count == len(kept) else _columns(table, spaced)
     state = np.empty(1, np.uint64)
     state[0] = seed
     budget = Budget(threshold, confidence, most)
-    model, iterations = ransac(kind, searched, order, NO_MODEL, NO_MODEL, budget, state, None)
+    model, iterations = ransac(kind, searched, searched, NO_MODEL, NO_MODEL, budget, state, None)
 
     if kind == FUNDAMENTAL:  # Any F through a plane fits all of it, so the few matches off it must be searched apart.
         errors = np.empty(count)
         squared_errors(kind, model, searched, errors)
-        fitted = _where(errors, 0.0, threshold)
-        if len(fitted) > size:
+        fitted = _columns(searched, _where(errors, 0.0, threshold))
+        if fitted.shape[1] > size:
             on_plane = Budget(PLANE_WIDTH * threshold, confidence, PLANE_ITERATIONS)
-            plane, _ = ransac(kind - 1, searched, fitted, NO_MODEL, NO_MODEL, on_plane, state, None)
+            plane, _ = ransac(kind - 1, fitted, fitted, NO_MODEL, NO_MODEL, on_plane, state, None)
             squared_errors(kind - 1, plane, searched, errors)
             off = _where(errors, on_plane.threshold, np.inf)
-            if len(off) >= 2 and count - len(off) > len(fitted) // 2:
+            if len(off) >= 2 and count - len(off) > fitted.shape[1] // 2:
                 budget = Budget(threshold, confidence, min(most, PARALLAX_ITERATIONS))
-                model, _ = ransac(kind, searched, off, plane, model, budget, state, None)
+                model, _ = ransac(kind, searched, _columns(searched, off), plane, model, budget, state, None)
 
     errors, scratch, width, reached = np.empty(len(kept)), new_scratch(), threshold, 0.0
     squared_errors(kind, model, table, errors)
@@ -149,8 +149,8 @@ def search(
     for i in range(n):
         inliers[i] = residuals[i] < threshold * threshold
         residuals[i] = math.sqrt(residuals[i]) * scale1
-    keep_closest(firsts0, residuals, inliers, everything[0])
-    keep_closest(firsts1, residuals, inliers, everything[0])
+    keep_closest(firsts0, residuals, inliers, everything)
+    keep_closest(firsts1, residuals, inliers, everything)
 
     into0 = (1 / scale0, 0.0, -x0 / scale0, 0.0, 1 / scale0, -y0 / scale0, 0.0, 0.0, 1.0)
     if kind == FUNDAMENTAL:

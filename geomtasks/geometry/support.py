@@ -12,6 +12,8 @@ from geomtasks.geometry.sampling import Indices
 
 MOST_PARTNERS = 3
 """A point's first few matches are searched. More only let a model collapse onto it."""
+CELLS_PER_POINT = 8.0
+"""Along each axis, at least. Cells are also never wider than the threshold."""
 FALSE_ALARMS = 1e-3
 """A model is kept when random matches would give one as good less often than this."""
 MOST_MODELS = 1e10
@@ -21,18 +23,22 @@ MISMATCHES = 1024
 
 
 @stage
-def first_occurrences(xy: Points) -> Indices:
-    """For each point, the index of the first that equals it."""
+def first_occurrences(xy: Points, threshold: float) -> Indices:
+    """For each point, the index of the first that is the same: in its cell, of a grid that few others would share."""
     n, bits = len(xy), 4
     while 1 << bits < 4 * n:
         bits += 1
-    slots, firsts = np.empty(1 << bits, np.int32), np.empty(n, np.int64)
+    extent = 0.0
+    for i in range(n):
+        extent = max(extent, abs(xy[i, 0] - xy[0, 0]), abs(xy[i, 1] - xy[0, 1]))
+    density = max(1 / threshold, CELLS_PER_POINT * math.sqrt(n) / extent) if extent > 0 else 1.0
+    slots, keys, firsts = np.empty(1 << bits, np.int64), np.empty(n, np.int64), np.empty(n, np.int64)
     for slot in range(1 << bits):
         slots[slot] = -1
     for i in range(n):
-        key = np.float64(xy[i, 0] + 1234.56789 * xy[i, 1]).view(np.uint64)
-        slot = np.int64(((key ^ (key >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - bits))
-        while slots[slot] >= 0 and (xy[slots[slot], 0] != xy[i, 0] or xy[slots[slot], 1] != xy[i, 1]):
+        keys[i] = math.floor(xy[i, 0] * density) + (math.floor(xy[i, 1] * density) << 32)
+        slot = np.int64((np.uint64(keys[i]) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - bits))
+        while slots[slot] >= 0 and keys[slots[slot]] != keys[i]:
             slot = (slot + 1) & ((1 << bits) - 1)
         if slots[slot] < 0:
             slots[slot] = i
@@ -58,14 +64,14 @@ def usable(firsts0: Indices, firsts1: Indices) -> Indices:
 
 
 @step
-def keep_closest(firsts: Indices, errors: Floats, inliers: NDArray[np.bool_], least: Floats) -> None:
-    """Of the inliers that share a point, keep the closest and its copies. `least` is scratch."""
+def keep_closest(firsts: Indices, errors: Floats, inliers: NDArray[np.bool_], scratch: Floats) -> None:
+    """Of the many matches that share a point, only the closest and its copies stay inliers. `scratch` is (2, N)."""
     for i in range(len(errors)):
-        least[i] = np.inf
-        if inliers[i]:
-            least[firsts[i]] = min(least[firsts[i]], errors[i])
+        scratch[0, i], scratch[1, i] = 0.0, np.inf
+        scratch[0, firsts[i]] += 1
+        scratch[1, firsts[i]] = min(scratch[1, firsts[i]], errors[i])
     for i in range(len(errors)):
-        inliers[i] &= errors[i] <= least[firsts[i]]
+        inliers[i] &= (scratch[0, firsts[i]] <= MOST_PARTNERS) | (errors[i] <= scratch[1, firsts[i]])
 
 
 @step

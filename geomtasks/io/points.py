@@ -1,0 +1,131 @@
+"""Files of points and of lines: rows of numbers, as people type them or a spreadsheet saves them."""
+
+import csv
+import math
+import os
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geomtasks.errors import InputError
+from geomtasks.io.location import Location
+from geomtasks.io.text import numbered_lines
+
+XY = ("x|u|col|column", "y|v|row")
+XYZ = ("x", "y", "z")
+MATCHES = ("x0", "y0", "x1", "y1")
+LINES = tuple(f"{end}{axis}{image}" for image in "01" for end in "pq" for axis in "xy")
+"""Each kind of file's columns, as patterns for their headings. LINES is P and Q in image 0, and then in image 1."""
+
+_COMMENT = re.compile(r"(?:^|(?<=[\s,;]))(?:#|%|//).*|#.*")
+_BRACKETS = str.maketrans("()[]{}−\xa0", "      - ")
+_CELL = re.compile(r""""([^"]*)"|'([^']*)'|([^\s,;|"]+)""")
+_CELL_WITH_COMMAS = re.compile(r""""([^"]*)"|'([^']*)'|([^\s;|"]+)""")
+_NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_UNIT = re.compile(r"\s*[(\[][^)\]]*[)\]]|_(?:px|pixels?|m|mm)\b")
+
+
+def read_points(where: str | os.PathLike[str], columns: Sequence[str] = XY) -> NDArray[np.float64]:
+    """The (N, len(columns)) numbers of a file, at a path or an s3:// URL."""
+    try:
+        return parse_points(Location.parse(where).read(), columns, os.fspath(where))
+    except FileNotFoundError:
+        raise InputError(f"there is no file at {where}") from None
+
+
+def parse_points(data: bytes, columns: Sequence[str], source: str) -> NDArray[np.float64]:
+    """Rows may be split by spaces, tabs, commas or semicolons, and may start with a label such as P1.
+
+    A heading that names every column picks them out from any others, in any order.
+    """
+    rows: list[list[str]] = []
+    numbers: list[int] = []
+    width, picked, separator = len(columns), None, ""
+    for number, line in numbered_lines(data, source):
+        if separator and separator in line and not _COMMENT.match(line):
+            cells = _table_cells(line, separator, width)
+        else:
+            cells = _cells(_COMMENT.sub("", line), width)
+        if not rows and _is_heading(cells, width):
+            heading, between = _headings(line)
+            places = [next((k for k, name in enumerate(heading) if re.fullmatch(c, name)), -1) for c in columns]
+            if min(places) >= 0:
+                width, picked, separator = len(heading), places, between
+            continue
+        if not cells:
+            continue
+        if len(cells) == width + 1 and _is_label(cells[0], len(rows), bool(picked)):
+            del cells[0]
+        if len(cells) != width:
+            names = " ".join(column.partition("|")[0] for column in columns)
+            advice = "" if picked or len(cells) < width else "; a heading with those names picks them from others"
+            wanted = f"{width} values, as in the heading," if picked else f"{width} numbers ({names})"
+            raise InputError(f"{source}, line {number}: expected {wanted} and found {len(cells)}{advice}")
+        rows.append([cells[place] for place in picked] if picked else cells)
+        numbers.append(number)
+    if not rows:
+        raise InputError(f"{source} holds no rows of {len(columns)} numbers")
+    if b";" not in data:
+        _require_decimal_commas(rows, numbers, source)
+    return np.array([[_value(cell, source, n) for cell in row] for n, row in zip(numbers, rows, strict=True)])
+
+
+def _cells(line: str, width: int) -> list[str]:
+    """A comma separates values, unless something else does and each comma is inside a number."""
+    line = line.translate(_BRACKETS).strip(" \t,;")
+    plain = _found(_CELL, line)
+    if "," not in line or (len(plain) == width and not (width < 4 and re.search(r"[;\t]", line))):
+        return plain
+    kept = _found(_CELL_WITH_COMMAS, line)
+    decimal = len(kept) > 1 and all(_NUMBER.fullmatch(cell) and cell[-1] != "," for cell in kept if "," in cell)
+    return kept if decimal else plain
+
+
+def _found(pattern: re.Pattern[str], line: str) -> list[str]:
+    return [cell for groups in pattern.findall(line) if (cell := "".join(groups).strip())]
+
+
+def _is_heading(cells: Sequence[str], width: int) -> bool:
+    """Text, unless it holds so many numbers that it is a row, whether a good one or a mistyped one."""
+    numeric = [bool(_NUMBER.fullmatch(cell)) for cell in cells]
+    return not cells or not (numeric[0] or (len(cells) in (width, width + 1) and sum(numeric) >= len(cells) - 1))
+
+
+def _headings(line: str) -> tuple[list[str], str]:
+    """The names of the columns without their units, and what separates them unless it is space."""
+    line = _UNIT.sub("", line.lstrip("#%/ ")).lower()
+    separator = next((mark for mark in ";\t," if mark in line), "")
+    return [name for cell in line.split(separator or None) if (name := cell.strip("\"' "))], separator
+
+
+def _table_cells(line: str, separator: str, width: int) -> list[str]:
+    """Under a heading, the other columns may hold any text, or nothing."""
+    cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+    cells = [_COMMENT.sub("", cell).translate(_BRACKETS).strip(" '") for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells + [""] * (width - len(cells))
+
+
+def _is_label(cell: str, row: int, headed: bool) -> bool:
+    """A name, or the row's number in a column with no heading, as pandas and R write it."""
+    return not _NUMBER.fullmatch(cell) or (headed and cell in (str(row), str(row + 1)))
+
+
+def _require_decimal_commas(rows: Sequence[Sequence[str]], numbers: Sequence[int], source: str) -> None:
+    commas = [(n, cell) for n, row in zip(numbers, rows, strict=True) for cell in row if "," in cell]
+    if commas and all(_THOUSANDS.fullmatch(cell) for _, cell in commas):
+        number, cell = commas[0]
+        raise InputError(
+            f"{source}, line {number}: {cell} may be {cell.replace(',', '.')} or {cell.replace(',', '')}; "
+            "write decimals with a point, and thousands with no separator"
+        )
+
+
+def _value(cell: str, source: str, number: int) -> float:
+    if not (_NUMBER.fullmatch(cell) and math.isfinite(value := float(cell.replace(",", ".")))):
+        raise InputError(f"{source}, line {number}: {cell[:40]!r} is not a finite number")
+    return value

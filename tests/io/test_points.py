@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from geomtasks.errors import InputError
+from geomtasks.io.points import LINES, MATCHES, XY, XYZ, parse_points, read_points
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5 -2\n30 4.25",
+        "\ufeffx,y\r\n1.5,-2\r\n30,4.25\r\n,\r\n",
+        "1.5;-2\r30;4.25\r",
+        "x;y\n1,5;-2\n30;4,25\n",
+        "1,5\t-2\n30\t4,25\n",
+        "1,5 -2\n30 4,25\n",
+        '"1,5","-2"\n"30","4,25"\n',
+        "# clicked in 2024\n\n  1.5,  -2  # the door\n% more\n+30 ,425e-2\n",
+        "Points of the left photo\n\nx (px)\ty (px)\n1.5\t−2\n30\t4.25\n",
+        "[[1.5, -2],\n [30, 4.25]]\n",
+        "(1.5, -2)\n(30, 4.25)\n",
+        "P1 1.5 -2\nP2 30 4.25\n",
+        "id,y,x,note\n7,-2,1.5,door\n8,4.25,30,\n",
+        'name,x,y\n"left, top",1.5,-2\nbig door,30,4.25\n',
+        "row col\n-2 1.5\n4.25 30\n",
+        ",x,y\n0,1.5,-2\n1,30,4.25\n",
+        "sep=;\nx;y;\n1.5;-2;\n30;4.25;\n",
+    ],
+)
+def test_files_as_people_write_them(text):
+    np.testing.assert_array_equal(parse_points(text.encode(), XY, "a.txt"), [[1.5, -2], [30, 4.25]])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1 2\n3\n", "line 2: expected 2 numbers"),
+        ("1 2 3\n", "line 1: expected 2 numbers"),
+        ("1,5,2,5\n", "line 1: expected 2 numbers"),
+        ("1 2\n3 4o\n", "line 2: '4o' is not"),
+        ("l0 2\n3 4\n", "line 1: 'l0' is not"),
+        ("1 2\n\nnan 4\n", "line 3: 'nan' is not"),
+        ("1 2\n1e999 4\n", "line 2"),
+        ("12\t340\n1,234\t56\n", "line 2: 1,234 may be 1.234 or 1234"),
+        ("x,y,score\n1,2,3\n4,,6\n", "line 3"),
+        ("x y\n", "no rows"),
+        ("", "no rows"),
+    ],
+)
+def test_a_wrong_or_ambiguous_file_names_its_line(text, message):
+    with pytest.raises(InputError, match=f"a.txt.*{message}"):
+        parse_points(text.encode(), XY, "a.txt")
+
+
+@given(
+    st.sampled_from([XY, XYZ, MATCHES, LINES]),
+    st.lists(st.floats(-1e9, 1e9), min_size=24, max_size=24),
+    st.sampled_from([" ", ",", ", ", ";", "\t", " | "]),
+)
+def test_numbers_survive_any_separator(columns, values, separator):
+    rows = np.reshape(values, (-1, len(columns)))
+    text = "\n".join(separator.join(map(repr, row)) for row in rows.tolist())
+    np.testing.assert_array_equal(parse_points(text.encode(), columns, "a.txt"), rows)
+
+
+def test_lines_may_be_typed_as_pairs_of_points():
+    assert parse_points(b"1,2 3,4\t5,6 7,8", LINES, "a.txt").tolist() == [list(range(1, 9))]
+
+
+def test_other_encodings_and_missing_files_are_named(tmp_path):
+    with pytest.raises(InputError, match="UTF-8"):
+        parse_points("1 2".encode("utf-16"), XY, "a.txt")
+    with pytest.raises(InputError, match="no file"):
+        read_points(tmp_path / "a.txt")
