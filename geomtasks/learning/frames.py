@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from geomtasks.learning.alignment import COARSE_SLACKS
+from geomtasks.learning.alignment import COARSE_SLACKS, FINE_SLACKS
 from geomtasks.learning.corners import PATCH, is_convex
 from geomtasks.learning.networks import Network
 from geomtasks.learning.photometric import BLOCK, local_correlations, refine
@@ -33,12 +33,12 @@ def align_greys(network: Network, grey0: np.ndarray, grey1: np.ndarray) -> np.nd
     thumbnails = resized(PATCH, PATCH)
     offsets = predict(network, torch.cat(thumbnails, 1).byte().cpu().numpy())
     H = from_offsets(torch.tensor(offsets, device=device))
-    H = refine(thumbnails[0], thumbnails[1], H, COARSE_SLACKS, H)
+    H = refine(thumbnails[0], thumbnails[1], H, H, COARSE_SLACKS)
     if not _aligned(thumbnails, H):
         return None
     for width, height in _sizes(np.minimum(grey0.shape, grey1.shape)[::-1]):
         a, b = resized(width, height)
-        H = refine(a, b, H, COARSE_SLACKS[1:], H)
+        H = refine(a, b, H, H, FINE_SLACKS)
     if not _aligned(thumbnails, H):
         return None
     in_pixels = to_pixels(*grey1.shape[::-1]) @ H[0].cpu().numpy() @ np.linalg.inv(to_pixels(*grey0.shape[::-1]))
