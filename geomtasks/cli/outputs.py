@@ -64,13 +64,16 @@ def mosaic(
     ] = "auto",
     max_size: Annotated[int, typer.Option(help="Most pixels along the mosaic's longer side.")] = 10_000,
     model: Annotated[
-        str | None, typer.Option(help="Chain video frames with a network: iterative, or a file of weights.")
+        str | None, typer.Option(help="Chain video frames with a network: shipped, or a training run's name.")
     ] = None,
+    model_store: Annotated[str | None, typer.Option(metavar="STORE", help="The store of that training run.")] = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Join overlapping photos into one picture."""
-    made = geomtasks.mosaic(images, out, projection=projection, max_size=max_size, model=model, overwrite=overwrite)
+    made = geomtasks.mosaic(
+        images, out, projection=projection, max_size=max_size, model=model, model_store=model_store, overwrite=overwrite
+    )
     height, width = made.covered.shape
     left_out = [{"name": name, "reason": reason} for name, reason in made.left_out.items()]
     result = {"file": out, "width": width, "height": height, "projection": made.projection}

@@ -17,6 +17,7 @@ from geomtasks.io.images import Picture, decode
 
 T = TypeVar("T")
 R = TypeVar("R")
+Size = tuple[int, int]
 
 LINK_POINTS = 64
 """Matches kept for each link. More cost time and do not move the result."""
@@ -27,15 +28,10 @@ class Photo:
     """Its units have the origin at its centre, and its longer side is 1."""
 
     file: ImageFile
-    size: tuple[int, int]
+    size: Size
     """Full-size (width, height)."""
     kept: Picture | None = None
     """The photo in colour, where it was decoded anyway."""
-
-    @property
-    def units_from_pixels(self) -> np.ndarray:
-        width, height = self.size
-        return np.array([[1, 0, (1 - width) / 2], [0, 1, (1 - height) / 2], [0, 0, max(self.size)]]) / max(self.size)
 
     def outline(self, steps: int = 1) -> np.ndarray:
         """(4 steps, 3) homogeneous points round its edge, in units."""
@@ -74,10 +70,10 @@ class Link:
 
     @staticmethod
     def from_pixels(
-        photos: list[Photo], i: int, j: int, H: np.ndarray, xy0: np.ndarray, xy1: np.ndarray
+        i: int, j: int, sizes: tuple[Size, Size], H: np.ndarray, xy0: np.ndarray, xy1: np.ndarray
     ) -> Link | None:
         """None if H mirrors the photo, as no change of view can."""
-        N0, N1 = photos[i].units_from_pixels, photos[j].units_from_pixels
+        N0, N1 = (np.array([[1, 0, (1 - w) / 2], [0, 1, (1 - h) / 2], [0, 0, max(w, h)]]) / max(w, h) for w, h in sizes)
         H = N1 @ H @ np.linalg.inv(N0)
         H /= np.cbrt(np.linalg.det(H))
         some = np.argsort(xy0[:, 0])[np.linspace(0, len(xy0) - 1, min(len(xy0), LINK_POINTS)).astype(int)]

@@ -1,5 +1,6 @@
 """Where a mosaic's links come from: matching a folder, a store's pairs, or a network run on video frames."""
 
+import re
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -10,6 +11,8 @@ import geomtasks
 from geomtasks.errors import InputError, UnreadableImageError
 from geomtasks.features import retrieval
 from geomtasks.features.keypoints import Features
+from geomtasks.features.overlays import on_overlay
+from geomtasks.features.pair_model import View
 from geomtasks.io.collection import ImageFile, list_images
 from geomtasks.io.exports.output import open_matched
 from geomtasks.io.images import Picture, decode
@@ -28,8 +31,8 @@ NEIGHBOURS = 20
 THRESHOLD = 0.004
 """An inlier's error, in photo sides. It is loose, because a hand-held camera never only turns."""
 LEAST_INLIERS = 12
-LEAST_COVER = 0.03
-"""Of the overlap that H claims, the share that its inliers must span. A shared watermark spans less."""
+KEY_MOTION = 0.1
+"""A video frame is aligned with a key frame, so that errors add up slowly, until it has moved this share of a side."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,10 @@ def link_folder(files: list[ImageFile]) -> Linked:
 
     def link(pair: tuple[int, int]) -> Link | None:
         f0, f1 = (features[k] for k in pair)
-        i, j = geomtasks.match(f0, f1).indices.T
+        matches = geomtasks.match(f0, f1).indices
+        if len(matches) < LEAST_INLIERS:
+            return None
+        i, j = matches[~on_overlay(View(f0).keypoints, View(f1).keypoints, matches)].T
         return _link(photos, *pair, f0.xy[i], f1.xy[j])
 
     results = in_threads(describe, _within_limit(files))
@@ -77,6 +83,40 @@ def link_store(where: Location) -> Linked:
 
     links = in_threads(link, zip(pairs["image0"], pairs["image1"], strict=True))
     return Linked(photos, [found for found in links if found], left_out)
+
+
+def link_frames(files: list[ImageFile], model: str, store: str | None) -> Linked:
+    photos: list[Photo] = []
+    links: list[Link] = []
+    left_out, greys = {}, {}
+    key = last = 0
+
+    def link(i: int, j: int) -> Link | None:
+        H = geomtasks.align_frames(greys[i], greys[j], model, store=store)
+        if H is None:
+            return None
+        sizes = greys[i].shape[::-1], greys[j].shape[::-1]
+        grid = np.mgrid[0:1:8j, 0:1:8j].reshape(2, -1).T * sizes[0]
+        return Link.from_pixels(i, j, sizes, H, grid, cv2.perspectiveTransform(grid[None], H)[0])
+
+    for file in sorted(_within_limit(files), key=lambda file: natural_key(file.name)):
+        picture = _decoded(file, WORK_SIZE)
+        if isinstance(picture, str):
+            left_out[file.name] = picture
+            continue
+        j = len(photos)
+        photos.append(Photo(file, picture.size))
+        greys = {k: greys[k] for k in greys if k in (key, last, j - 1)}
+        greys[j] = cv2.cvtColor(picture.pixels, cv2.COLOR_RGB2GRAY)
+        # Trying the last frame that was linked steps over a spoilt one, and the one before starts a new chain.
+        if found := next(filter(None, (link(i, j) for i in dict.fromkeys((key, last, j - 1)) if j)), None):
+            links.append(found)
+            key, last = j if np.abs(found.xy1 - found.xy0).max() > KEY_MOTION else found.first, j
+    return Linked(photos, links, left_out)
+
+
+def natural_key(name: str) -> list[str | int]:
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
 
 
 def _within_limit(files: list[ImageFile]) -> list[ImageFile]:
@@ -107,16 +147,4 @@ def _link(photos: list[Photo], i: int, j: int, xy0: np.ndarray, xy1: np.ndarray)
     fit = geomtasks.estimate("homography", xy0, xy1, threshold=threshold, max_iterations=1000)
     if fit is None or fit.inliers.sum() < LEAST_INLIERS:
         return None
-    link = Link.from_pixels(photos, i, j, fit.matrix, xy0[fit.inliers], xy1[fit.inliers])
-    return link if link and _cover(link, photos[i], photos[j]) > LEAST_COVER else None
-
-
-def _cover(link: Link, first: Photo, second: Photo) -> float:
-    """The area that the link's inliers span, over that which its H says that the photos share."""
-    half0, half1 = first.outline()[2, :2], second.outline()[2, :2]
-    rays = _GRID * [*half0, 1] @ link.H.T
-    shared = np.mean(np.all(np.abs(rays[:, :2]) < half1 * rays[:, 2:], axis=1)) * 4 * half0.prod()
-    return cv2.contourArea(cv2.convexHull(link.xy0.astype(np.float32))) / max(shared, 1e-3)
-
-
-_GRID = np.array([(x, y, 1) for x in np.linspace(-1, 1, 16) for y in np.linspace(-1, 1, 16)])
+    return Link.from_pixels(i, j, (photos[i].size, photos[j].size), fit.matrix, xy0[fit.inliers], xy1[fit.inliers])

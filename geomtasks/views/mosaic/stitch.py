@@ -45,35 +45,38 @@ def mosaic(
     projection: Literal["auto", "plane", "cylinder", "sphere"] = "auto",
     max_size: int = 10_000,
     model: str | None = None,
+    model_store: str | None = None,
     overwrite: bool = False,
 ) -> Mosaic:
     """Join the largest connected group of photos in `images`, a folder or a store, and write it to `out` if given.
 
     The result has the photos' own resolution, up to `max_size` pixels on a side. With a `model`, the images are video
-    frames, and that network links each to the next.
+    frames, and that network aligns them: `shipped`, or a training run in `model_store`.
     """
     if projection not in PROJECTIONS:
         raise InputError(f"projection must be one of {', '.join(PROJECTIONS)}, not {projection}")
     if not 16 <= max_size <= LARGEST_SIZE:
         raise InputError(f"the mosaic's size must be from 16 to {LARGEST_SIZE:,} pixels, not {max_size}")
+    if model_store and not model:
+        raise InputError("a store of models was given, but no model: name one of its training runs")
     if out is None:
-        return _stitch(_link(Location.parse(images), None, model), projection, max_size)
+        return _stitch(_link(Location.parse(images), None, model, model_store), projection, max_size)
     target = Location.parse(out)
     if not target.url.lower().endswith(SUFFIXES):
         raise InputError(f"the mosaic's name must end in one of {', '.join(SUFFIXES)}")
     with new_files(target, overwrite=overwrite) as (path,):
-        result = _stitch(_link(Location.parse(images), target, model), projection, max_size)
+        result = _stitch(_link(Location.parse(images), target, model, model_store), projection, max_size)
         _save(result, path)
     return result
 
 
-def _link(images: Location, target: Location | None, model: str | None) -> sources.Linked:
+def _link(images: Location, target: Location | None, model: str | None, model_store: str | None) -> sources.Linked:
     if (images / METADATA).exists():
         if model:
             raise InputError("a model chains the frames in a folder, and not a store")
         return sources.link_store(images)
     files = [file for file in list_images(images) if Location(file.url) != target]
-    return sources.link_frames(files, model) if model else sources.link_folder(files)
+    return sources.link_frames(files, model, model_store) if model else sources.link_folder(files)
 
 
 def _stitch(linked: sources.Linked, projection: str, max_size: int) -> Mosaic:

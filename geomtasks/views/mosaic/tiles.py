@@ -47,7 +47,7 @@ def warp_tiles(photos: list[Photo], M: np.ndarray, canvas: Canvas) -> list[Tile]
         boxes = canvas.boxes(photos[k], M[k])
         return [Tile(k, box, *canvas.warp(photos[k], picture, M[k], box, cv2.INTER_LINEAR)) for box in boxes]
 
-    return [tile for tiles in in_threads(warp, range(len(photos))) for tile in tiles]
+    return _thinned([tile for tiles in in_threads(warp, range(len(photos))) for tile in tiles], canvas)
 
 
 def exposure_curves(count: int, tiles: list[Tile]) -> np.ndarray:
@@ -81,6 +81,22 @@ def cut_seams(tiles: list[Tile], M: np.ndarray, canvas: Canvas) -> list[Tile]:
     )
     cut = [Tile(tile.photo, tile.box, tile.pixels, mask.get()) for tile, mask in zip(tiles, masks, strict=True)]
     return [tile.trimmed() for tile in cut if tile.mask.any()]
+
+
+def _thinned(tiles: list[Tile], canvas: Canvas) -> list[Tile]:
+    """Without those that lie almost on an earlier one and add nothing, as most frames of a video do."""
+    cover = np.zeros(canvas.size[::-1], np.int16)
+    for tile in tiles:
+        cover[tile.window] += tile.mask > 0
+    kept: list[Tile] = []
+    for tile in tiles:
+        shifts = np.abs(np.array([other.box for other in kept]).reshape(-1, 4) - tile.box).max(axis=1)
+        is_repeat = np.any(shifts < SEAM_FREEDOM * max(tile.box[2:]))
+        if is_repeat and np.mean((cover[tile.window] == 1) & (tile.mask > 0)) < 0.005:
+            cover[tile.window] -= tile.mask > 0
+        else:
+            kept.append(tile)
+    return kept
 
 
 def _near_their_centres(tiles: list[Tile], M: np.ndarray, canvas: Canvas) -> list[Tile]:

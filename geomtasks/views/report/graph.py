@@ -63,7 +63,7 @@ def unconnected(store: Store, graph: Graph) -> dict[str, str]:
         return {}
     images = current.decoded_images(store.version, "width")
     selected = current.selected_pairs(store.version, images)
-    tried = current.tried_pairs(store.version, selected, "image0", "image1", "matches")
+    tried = current.tried_pairs(store.version, images, selected, "matches")
     selected_ends, tried_ends = (images.positions(np.append(r["image0"], r["image1"])) for r in (selected, tried))
     selected_counts, tried_counts = (np.bincount(ends, minlength=len(images)) for ends in (selected_ends, tried_ends))
     most_matches = np.zeros(len(images), int)

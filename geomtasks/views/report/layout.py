@@ -11,7 +11,7 @@ PIVOTS = 16
 SMALL_GROUP = 300
 POLISHED_GROUPS = 30
 """Of the largest groups, those that are small are then fitted to all their distances."""
-ASPECT = 1.5
+ASPECT = 2.5
 EARTH_RADIUS = 6_371_000.0
 
 
@@ -20,7 +20,7 @@ def graph_positions(graph: Graph) -> np.ndarray:
     members = np.split(np.argsort(graph.group, kind="stable"), np.cumsum(graph.sizes)[:-1])
     distances, positions = _pivot_distances(graph), np.zeros((len(graph.group), 2))
     sides = np.sqrt(graph.sizes) + 0.5
-    row_width = max(sides[0] * 1.25, np.sqrt(ASPECT * np.sum(sides**2)))
+    row_width = np.sqrt(ASPECT * np.sum(sides**2))
     left = top = row_height = 0.0
     for number, (own, side) in enumerate(zip(members, sides.tolist(), strict=True)):
         if left + side > row_width:

@@ -17,6 +17,7 @@ from geomtasks.io.store.reader import Store
 from geomtasks.views.report import previews
 from geomtasks.views.report.graph import Graph, unconnected
 from geomtasks.views.report.layout import graph_positions, map_positions
+from geomtasks.views.report.learning import learning_sections
 
 PAGE_BYTES = 19_000_000
 """Thumbnails get whatever the rest leaves of this, so that the page can be mailed."""
@@ -43,7 +44,7 @@ def render(store: Store) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
-    environment.filters["count"] = "{:,}".format
+    environment.filters |= {"count": "{:,}".format, "figure": _figure}
     values = {
         "version": geomtasks.__version__,
         "title": store.version.root.url.rpartition("/")[2],
@@ -54,12 +55,19 @@ def render(store: Store) -> str:
         "skipped": skipped,
         "alone": alone,
         "listed": LISTED,
+        **learning_sections(store.version),
         "edges_left_out": len(graph.ends) > EDGES,
         "data": _packed(_data(store, graph, shown, skipped, alone)) if len(shown) else None,
     }
     template = environment.get_template("report.html")
     budget = PAGE_BYTES - len(template.render(values, thumbnails={}).encode())
     return template.render(values, thumbnails=previews.thumbnails(store, graph, shown, budget))
+
+
+def _figure(value: object) -> str:
+    if isinstance(value, int | float):
+        return f"{value:,.0f}" if isinstance(value, int) or value >= 100 else f"{value:.3f}"
+    return "" if value is None else str(value)
 
 
 def _is_report(target: Location) -> bool:

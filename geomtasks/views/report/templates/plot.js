@@ -2,6 +2,7 @@ const COLOURS = ["#1f6fd0", "#e07b12", "#2a9d55", "#9b51c9", "#0fa3b1", "#b5651d
 const ALONE = "#8d97a3";
 const CHOSEN = "#d81e3f";
 const DRAWN_EDGES = 15000; // More would make dragging lag. Zooming in reveals the rest.
+const LABELS = 30;
 
 const groupColour = (group) => COLOURS[group % COLOURS.length];
 
@@ -37,7 +38,7 @@ class Plot {
 
   get size() { return [this.canvas.clientWidth, this.canvas.clientHeight]; }
 
-  get scale() { return this.zoom * Math.min(...this.size.map((side, axis) => (side - 50) / this.extent[axis])); }
+  get scale() { return this.zoom * Math.min(...this.size.map((side, axis) => (side - 90) / this.extent[axis])); }
 
   pointed(event) {
     return [event.offsetX, event.offsetY].map((at, axis) => this.centre[axis] + (at - this.size[axis] / 2) / this.scale);
@@ -121,13 +122,14 @@ class Plot {
     }
     pen.fillStyle = CHOSEN;
     if (isVisible[this.image]) disc(this.image, 7);
+    Object.assign(pen, { fillStyle: "#1c2530", font: "12px system-ui, sans-serif", textAlign: "center" });
+    if (visible.length <= LABELS) for (const k of visible) pen.fillText(data.name[k].slice(-24), X(k), Y(k) - 10);
     if (this.inMetres) this.drawScale(pen, height);
   }
 
   drawScale(pen, height) {
     const metres = 10 ** Math.floor(Math.log10(200 / this.scale));
-    pen.fillStyle = "#1c2530";
-    pen.font = "12px system-ui, sans-serif";
+    pen.textAlign = "left";
     pen.fillRect(12, height - 12, metres * this.scale, 2);
     pen.fillText(metres >= 1000 ? `${metres / 1000} km` : `${metres} m`, 12, height - 18);
   }
