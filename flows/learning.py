@@ -1,9 +1,6 @@
 """The triplets, train and evaluate jobs as flows, and one flow that runs all three."""
 
-import inspect
 from typing import Any
-
-from prefect import flow
 
 from geomtasks.jobs.evaluate.job import run_evaluate
 from geomtasks.jobs.job import Summary
@@ -11,7 +8,7 @@ from geomtasks.jobs.train.job import run_train
 from geomtasks.jobs.triplets.job import run_triplets
 from geomtasks.settings.learning import LearnSettings
 
-from .job_flow import job_flow
+from .job_flow import job_flow, settings_flow
 
 triplets_flow = job_flow(run_triplets, __name__)
 train_flow = job_flow(run_train, __name__)
@@ -24,7 +21,4 @@ def _learn(*args: Any, **given: Any) -> Summary:
     return {job.name: job(**settings.model_dump(exclude_unset=True)) for job, settings in jobs}
 
 
-vars(_learn).update(__signature__=inspect.Signature(LearnSettings.parameters()), settings=LearnSettings)
-_learn.__annotations__ = {parameter.name: parameter.annotation for parameter in LearnSettings.parameters()}
-_learn.__name__ = _learn.__qualname__ = "learn_flow"
-learn_flow = flow(_learn, name="learn", validate_parameters=False, persist_result=False)
+learn_flow = settings_flow(_learn, "learn", LearnSettings, __name__)

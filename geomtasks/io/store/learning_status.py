@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from geomtasks.io.store.evaluations import scores
+from geomtasks.io.store.listing import skipped_lines
 from geomtasks.io.store.log import Version
 from geomtasks.io.store.models import checkpoints
 from geomtasks.io.store.photos import skipped_photos
 from geomtasks.io.store.triplets import Triplets
-
-NAMED_SKIPS = 10
 
 
 def triplet_status(version: Version) -> dict[str, Any]:
@@ -40,8 +39,7 @@ def triplet_text(state: Mapping[str, Any]) -> str:
     lines = [
         f"triplets: {state['triplets']:,} from {state['photos']:,} photos "
         f"({state['photos_held_out']:,} held out of training), {len(skipped):,} skipped",
-        *(f"  skipped {photo['name']}: {photo['reason']}" for photo in skipped[:NAMED_SKIPS]),
-        *([f"  and {len(skipped) - NAMED_SKIPS:,} more, which --json lists"] if len(skipped) > NAMED_SKIPS else []),
+        *skipped_lines(skipped),
     ]
     return "\n".join(lines)
 

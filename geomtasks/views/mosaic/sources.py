@@ -1,6 +1,5 @@
 """Where a mosaic's links come from: matching a folder, a store's pairs, or a network run on video frames."""
 
-import re
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -13,7 +12,7 @@ from geomtasks.features import retrieval
 from geomtasks.features.keypoints import Features
 from geomtasks.features.overlays import on_overlay
 from geomtasks.features.pair_model import View
-from geomtasks.io.collection import ImageFile, list_images
+from geomtasks.io.collection import ImageFile, list_images, natural_key
 from geomtasks.io.exports.output import open_matched
 from geomtasks.io.images import Picture, decode
 from geomtasks.io.location import Location
@@ -113,10 +112,6 @@ def link_frames(files: list[ImageFile], model: str, store: str | None) -> Linked
             links.append(found)
             key, last = j if np.abs(found.xy1 - found.xy0).max() > KEY_MOTION else found.first, j
     return Linked(photos, links, left_out)
-
-
-def natural_key(name: str) -> list[str | int]:
-    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
 
 
 def _within_limit(files: list[ImageFile]) -> list[ImageFile]:
