@@ -8,22 +8,32 @@ from typing import Any
 from PIL import Image
 from prefect import flow
 
+from geomtasks.views.report import write_report
+
+from .learning import evaluate_flow, triplets_flow
 from .match import match_flow
 
 PHOTOS = ("motorcycle_left.png", "motorcycle_right.png", "chelsea.png", "rocket.jpg")
 """A real stereo pair, and two photos that overlap nothing."""
 PANNED = ("astronaut.png", "coffee.png")
 """Each is cut into overlapping, turned views, such as a panning camera takes."""
+TRIPLETS = 48
 COMPILE_SECONDS = 600
 """The workers join once the kernels have compiled."""
 
 
 @flow(name="demo", persist_result=False)
 def demo_flow(folder: str, cluster: str) -> dict[str, Any]:
-    """Write the photos and a store under `folder`. Returns each job's summary."""
+    """Write the photos, a store and its report under `folder`. Returns each job's summary."""
     photos, store = Path(folder, "photos"), str(Path(folder, "store.zarr"))
     _write_photos(photos)
-    return {"match": match_flow(str(photos), store, cluster=cluster, wait_for_workers=COMPILE_SECONDS)}
+    summaries = {
+        "match": match_flow(str(photos), store, cluster=cluster, wait_for_workers=COMPILE_SECONDS),
+        "triplets": triplets_flow(str(photos), store, cluster=cluster, count=TRIPLETS),
+        "evaluate": evaluate_flow(store, cluster=cluster),
+    }
+    write_report(store, Path(folder, "report.html"))
+    return summaries
 
 
 def _write_photos(folder: Path) -> None:

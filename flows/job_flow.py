@@ -16,6 +16,7 @@ from prefect.runtime import deployment
 
 from geomtasks.errors import GeomtasksError, StoreBusyError
 from geomtasks.jobs.job import Job, Summary
+from geomtasks.settings.base import JobSettings
 
 from .server import configured_url
 
@@ -46,13 +47,18 @@ def job_flow(job: Job[Any], module: str) -> Flow[..., Summary]:
         create_markdown_artifact(_preformatted(job.text(summary)), key=f"{job.name}-summary")
         return summary
 
-    signature = inspect.signature(job)
-    run.__signature__ = signature  # type: ignore[attr-defined]
-    run.settings = job.settings  # type: ignore[attr-defined]
-    run.__annotations__ = {name: parameter.annotation for name, parameter in signature.parameters.items()}
-    run.__name__ = run.__qualname__ = f"{job.name}_flow"
-    run.__module__, run.__doc__ = module, job.settings.__doc__
-    return flow(run, name=job.name, validate_parameters=False, persist_result=False)
+    return settings_flow(run, job.name, job.settings, module)
+
+
+def settings_flow(
+    run: Callable[..., Summary], name: str, settings: type[JobSettings], module: str
+) -> Flow[..., Summary]:
+    """`run` as the flow `<name>_flow` of `module`, with the settings as its parameters and as `.fn.settings`."""
+    vars(run).update(__signature__=inspect.Signature(settings.parameters()), settings=settings)
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in settings.parameters()}
+    run.__name__ = run.__qualname__ = f"{name}_flow"
+    run.__module__, run.__doc__ = module, settings.__doc__
+    return flow(run, name=name, validate_parameters=False, persist_result=False)
 
 
 def run_flow(flow: Flow[..., Summary], **parameters: Any) -> Summary:

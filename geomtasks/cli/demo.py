@@ -32,4 +32,5 @@ def demo(
 
         summaries = run_flow(demo_flow, folder=str(folder.absolute()), cluster=local.start().scheduler_address)
     lines = [getattr(geomtasks, f"run_{job}").text(summary) for job, summary in summaries.items()]
-    show(summaries, as_json, "\n".join(lines))
+    report = str(folder.absolute() / "report.html")
+    show({**summaries, "report": report}, as_json, "\n".join([*lines, f"report: {report}"]))

@@ -15,7 +15,7 @@ match = job_command(MatchSettings, "match")
 def status(store: Annotated[str, typer.Argument(help="A path or an s3:// URL.")], as_json: Json = False) -> None:
     """Say what is done, pending and skipped in a store."""
     import geomtasks
-    from geomtasks.jobs.status_text import status_text
+    from geomtasks.io.store.status import status_text
 
     state = geomtasks.open(store).status()
     show(state, as_json, status_text(state))

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -88,6 +89,11 @@ def list_images(
     if masks and not any(image.mask_url for image in images):
         raise InputError(f"no image has a mask in {masks}: the mask of {images[0].name} is {images[0].name}.png")
     return images
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """Sorts names as people number them: `9.jpg` before `10.jpg`."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"([0-9]+)", name.casefold()))], name
 
 
 def _files(folder: Location, holding: str) -> dict[str, str]:

@@ -94,7 +94,9 @@ class Location:
             if self.is_local:
                 return dict(_walk(self.url, "", ()))
             prefix = self.url.removeprefix(S3) + "/"
-            found = _s3().find(self.url, detail=True)
+            found = {}
+            with suppress(FileNotFoundError):
+                found = _s3().find(self.url, detail=True)
             if not found:
                 self._require_bucket()
             return {

@@ -91,8 +91,10 @@ class Cluster:
 
     def _connect(self) -> Client:
         from distributed import Client
+        from distributed.comm import get_address_host_port
 
         try:
+            get_address_host_port(self.settings.cluster or "")  # A client that is given a bad address hangs at exit.
             with warnings.catch_warnings(action="ignore"):  # Of other packages' versions, at great length.
                 return Client(self.settings.cluster, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:

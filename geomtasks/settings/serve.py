@@ -15,7 +15,7 @@ from geomtasks.settings.match import PAIR_METHODS
 LARGEST_FILE = 1_000_000
 """Bytes: room for thousands of jobs."""
 SHORTEST_INTERVAL = timedelta(seconds=10)
-_PATHS = ("images", "store", "masks", "pairs")
+_PATHS = ("images", "store", "masks", "pairs", "runs_from")
 
 
 class ScheduledJob(BaseModel):
@@ -23,7 +23,7 @@ class ScheduledJob(BaseModel):
 
     model_config = ConfigDict(extra="allow")
 
-    job: Literal["match", "triplets", "train", "evaluate", "learn"] = "match"
+    job: Literal["match", "triplets", "train", "evaluate", "learn", "study"] = "match"
     every: timedelta | None = None
     cron: str | None = None
     timezone: str = "UTC"

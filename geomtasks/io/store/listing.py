@@ -1,6 +1,6 @@
 """The store's record of a collection: each image's name, and the hash of its bytes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 from geomtasks.io.collection import ImageFile
 from geomtasks.io.store.rows import TEXT, Rows, Table
 from geomtasks.seeds import derive
+
+NAMED_SKIPS = 10
 
 
 def listing_table(name: str) -> Table:
@@ -48,3 +50,9 @@ def listing_changes(table: Table, known: Rows, files: Sequence[ImageFile]) -> Ro
     updated = seen.assign(stamp=stamps, hashed=seen["hashed"] & ~touched, present=True).take(touched | ~seen["present"])
     gone = known.take(known["present"] & ~np.isin(known["key"], keys)).assign(present=False)
     return Rows.merge([new, updated, gone])
+
+
+def skipped_lines(skipped: Sequence[Mapping[str, str]]) -> list[str]:
+    """The first few skipped images and their reasons, as indented lines of text."""
+    more = [f"  and {len(skipped) - NAMED_SKIPS:,} more, which --json lists"] if len(skipped) > NAMED_SKIPS else []
+    return [*(f"  skipped {image['name']}: {image['reason']}" for image in skipped[:NAMED_SKIPS]), *more]

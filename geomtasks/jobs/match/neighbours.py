@@ -1,11 +1,11 @@
 """Pairs that follow from the images' names and EXIF alone. Each function returns (P, 2) positions among `images`."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from geomtasks.errors import InputError
+from geomtasks.io.collection import natural_key
 from geomtasks.io.store.rows import Rows
 
 EARTH_RADIUS = 6_371_000.0
@@ -19,12 +19,12 @@ def exhaustive(images: Rows) -> np.ndarray:
 def sequential(images: Rows, neighbours: int) -> np.ndarray:
     """Each image with the next few by name, where `9.jpg` comes before `10.jpg`."""
     names = images["name"].tolist()
-    return _following(sorted(range(len(names)), key=lambda k: _natural(names[k])), neighbours)
+    return _following(sorted(range(len(names)), key=lambda k: natural_key(names[k])), neighbours)
 
 
 def by_capture_time(images: Rows, neighbours: int) -> np.ndarray:
     """Each image that has a time with the next few from the same camera model."""
-    shots = [(r["camera"], r["time"], _natural(r["name"]), k) for k, r in enumerate(images.dicts()) if r["time"]]
+    shots = [(r["camera"], r["time"], natural_key(r["name"]), k) for k, r in enumerate(images.dicts()) if r["time"]]
     return _following([shot[-1] for shot in sorted(shots)], neighbours)
 
 
@@ -64,7 +64,3 @@ def _has_position(images: Rows) -> np.ndarray:
 def _following(order: Sequence[int], count: int) -> np.ndarray:
     at = np.array(order, np.int64)
     return np.concatenate([np.column_stack([at[:-step], at[step:]]) for step in range(1, count + 1)])
-
-
-def _natural(name: str) -> tuple[list[str | int], str]:
-    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"([0-9]+)", name.casefold()))], name

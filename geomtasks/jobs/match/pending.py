@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from geomtasks.io.store.match_status import match_status
 from geomtasks.io.store.match_tables import IMAGES, feature_fields
 from geomtasks.io.store.rows import Rows
-from geomtasks.io.store.status import match_status
 from geomtasks.jobs.match.extract import pending_images
 from geomtasks.jobs.match.inputs import MatchRun, listing_update, read_inputs
 from geomtasks.jobs.match.selection import AUTO_EXHAUSTIVE, METHOD
