@@ -95,6 +95,7 @@ class EvaluateSettings(JobSettings):
     model: Patterns = Field(
         [], description=f"A run's name, {SHIPPED}, {', '.join(BASELINES)}. Repeat it for several; by default all."
     )
+    runs_from: Where | None = Field(None, description="The store that holds the runs, if not this one.")
     count: int | None = Field(None, ge=1, description="Score only the first so many of those triplets.")
 
 

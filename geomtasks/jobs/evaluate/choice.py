@@ -7,7 +7,9 @@ import numpy as np
 
 import geomtasks
 from geomtasks.errors import InputError
-from geomtasks.io.store.evaluations import EVALUATIONS, block_key
+from geomtasks.io.location import Location
+from geomtasks.io.store.evaluations import EVALUATIONS, block_keys
+from geomtasks.io.store.log import open_version
 from geomtasks.io.store.models import Checkpoint, checkpoints, find_model
 from geomtasks.io.store.triplets import Triplets, planned
 from geomtasks.jobs.evaluate.scoring import Block, Model
@@ -34,14 +36,16 @@ class Choice:
     def blocks(self, model: Model) -> list[Block]:
         pieces = np.split(self.rows, range(BLOCK_ROWS, len(self.rows), BLOCK_ROWS))
         return [
-            Block(block_key(model.name, k), derive(model.identity, zlib.crc32(rows)), rows)
-            for k, rows in enumerate(pieces)
+            Block(key, derive(model.identity, zlib.crc32(rows)), rows)
+            for key, rows in zip(block_keys(model.name, len(pieces)).tolist(), pieces, strict=True)
         ]
 
 
 def choose(run: EvaluateRun) -> Choice:
     """Raises InputError for an unknown model, or when no triplet may be scored."""
-    triplets, runs = Triplets(run.version).required(), checkpoints(run.version)
+    triplets, elsewhere = Triplets(run.version).required(), run.settings.runs_from
+    keeper = open_version(Location.parse(elsewhere)) if elsewhere else run.version
+    run.inputs, runs = [keeper.root], checkpoints(keeper)
     names = dict.fromkeys(run.settings.model or [*BASELINES, SHIPPED, *runs])
     models = [_model(name, runs) for name in names]
     unseen = np.setdiff1d(triplets.photos, np.concatenate([model.trained_on for model in models]))

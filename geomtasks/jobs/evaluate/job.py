@@ -56,6 +56,7 @@ def _figures(run: EvaluateRun, choice: Choice, model: Model, blocks: Sequence[Bl
         "pairs_per_second": round(float(len(errors) / max(seconds, 1e-9)), 1),
         "triplets": len(errors),
         "photos": choice.photos,
+        "steps": model.checkpoint.step if model.checkpoint else None,
     }
 
 

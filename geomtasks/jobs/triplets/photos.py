@@ -14,7 +14,7 @@ from geomtasks.io.store.listing import hashed_row, name_key
 from geomtasks.io.store.photos import PHOTOS, SOURCES, pixel_field, skipped_photos, source_keys
 from geomtasks.io.store.ragged import write_items
 from geomtasks.io.store.rows import Rows
-from geomtasks.io.store.triplets import Triplets
+from geomtasks.io.store.triplets import PLAN
 from geomtasks.jobs.fan_out import Work
 from geomtasks.jobs.match.extract import CRASHED
 from geomtasks.jobs.run import Changes, merge_changes
@@ -47,7 +47,7 @@ def survey(run: TripletRun, listing: Rows) -> Survey:
     usable[np.unique(np.where(unread, -1, keys), return_index=True)[1]] = True
     usable &= ~unread & np.isin(keys, sources["key"][sources["skipped"] == ""])
     needed = np.cumsum(usable | unread) <= (inputs.count or len(keys))
-    needed |= np.isin(keys, Triplets(run.version).photos) & ~stored  # Their copies were damaged.
+    needed |= np.isin(keys, run.version.read(PLAN, "photo")["photo"]) & ~stored  # Their copies were damaged.
     pending = [(inputs.files[k], int(keys[k]) if stored[k] else -1) for k in np.flatnonzero(unread & needed)]
     return Survey(keys[usable & needed], pending)
 
