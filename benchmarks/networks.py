@@ -1,0 +1,160 @@
+"""The networks and the baselines.
+
+python -m benchmarks.networks accuracy [--count N]    every method on the test photos, on one core
+python -m benchmarks.networks orb                     ORB + RANSAC on the paper's test recipe
+python -m benchmarks.networks by-heart                the paper's networks learn four triplets
+python -m benchmarks.networks short-run               the regression network, for some minutes on a core
+python -m benchmarks.networks gpu                     pairs a second on a GPU
+python -m benchmarks.networks paper STORES            the paper's whole recipe, which needs a GPU
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+
+import geomtasks
+from benchmarks.data import DATA
+from benchmarks.triplets import FAULTS, rate_of
+from geomtasks.io.store.learning_status import scores_text
+from geomtasks.learning.baselines import keypoint_offsets
+from geomtasks.learning.corners import corner_error, homography_to_offsets, offsets_to_homography
+from geomtasks.learning.networks import new_network, place, shipped_network
+from geomtasks.learning.pixels import OpenCVPixels
+from geomtasks.learning.prediction import apply, predict
+from geomtasks.learning.recipe import Recipe
+from geomtasks.learning.schedules import PAPER
+from geomtasks.learning.training import Trainer
+from geomtasks.learning.triplets import make_triplets, resize
+
+TRAIN, TEST = DATA / "photos/train", DATA / "photos/test"
+CPU = torch.device("cpu")
+
+
+def unseen_photos(width: int, height: int) -> np.ndarray:
+    return np.stack([resize(cv2.imread(str(p), cv2.IMREAD_GRAYSCALE), width, height) for p in sorted(TEST.glob("*"))])
+
+
+def unseen_triplets(count: int, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
+    photos = unseen_photos(recipe.width, recipe.height)
+    return make_triplets(photos, np.arange(count) % len(photos), np.arange(count), recipe)
+
+
+def opencv_offsets(patches: np.ndarray, features: str, reach: float) -> np.ndarray:
+    """SIFT with the ratio test and MAGSAC, or the paper's baseline: ORB's best 25 matches and RANSAC."""
+    offsets = np.zeros((len(patches), 4, 2))
+    detector = cv2.ORB.create() if features == "orb" else cv2.SIFT.create(0, 3, 0.01, enable_precise_upscale=True)
+    for k, pair in enumerate(patches):
+        (a, of_a), (b, of_b) = (detector.detectAndCompute(patch, None) for patch in pair)
+        if min(len(a), len(b)) < 4:
+            continue
+        if features == "orb":
+            matches = sorted(cv2.BFMatcher(cv2.NORM_HAMMING, True).match(of_b, of_a), key=lambda m: m.distance)[:25]
+        else:
+            matches = [m for m, n in cv2.BFMatcher().knnMatch(of_b, of_a, 2) if m.distance < 0.8 * n.distance]
+        if len(matches) >= 4:
+            xy = np.float32([(b[m.queryIdx].pt, a[m.trainIdx].pt) for m in matches])
+            H = cv2.findHomography(xy[:, 0], xy[:, 1], cv2.RANSAC if features == "orb" else cv2.USAC_MAGSAC, 3)[0]
+            if H is not None:
+                offsets[k] = homography_to_offsets(H, pair.shape[1]).clip(-reach, reach)
+    return offsets
+
+
+def accuracy(count: int) -> None:
+    shipped, regression = place(shipped_network(), CPU), place(new_network("regression", 32), CPU)
+    methods: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+        "shipped": partial(predict, shipped),
+        "shipped, network alone": partial(apply, shipped, shipped),
+        "OpenCV SIFT + MAGSAC": partial(opencv_offsets, features="sift", reach=32),
+        "sift baseline": lambda patches: keypoint_offsets(patches, "sift", 32)[0],
+        "orb baseline": lambda patches: keypoint_offsets(patches, "orb", 32)[0],
+    }
+    for title, recipe in (("clean", Recipe()), ("degraded", Recipe(**FAULTS))):
+        patches, truth = unseen_triplets(count, recipe)
+        print(f"{title}, {count:,} triplets; the identity's MACE is {corner_error(0 * truth, truth).mean():.1f}")
+        seconds, found = dict.fromkeys(methods, 0.0), {name: [] for name in methods}
+        for method in methods.values():
+            method(patches[:2])
+        for part in np.array_split(patches, 8):  # In turns, so that a busy machine slows all alike.
+            for name, method in methods.items():
+                started = time.process_time()
+                found[name].append(method(part))
+                seconds[name] += time.process_time() - started
+        for name in methods:
+            errors = corner_error(np.concatenate(found[name]), truth)
+            print(
+                f"  {name:24} MACE {errors.mean():.4f}, median {np.median(errors):.4f}, "
+                f"{np.mean(errors < 1):.1%} under 1 px, {count / seconds[name]:.0f} pairs a second"
+            )
+    print(f"regression network: {rate_of(lambda: predict(regression, patches[:21]), 21, 'cpu'):.0f} pairs a second")
+
+
+def orb(count: int) -> None:
+    """In pixels of the 256 patch: OpenCV on those patches, as in the paper, and our baseline on the stored ones."""
+    photos, random = unseen_photos(640, 480), np.random.default_rng(0)
+    truth, origins = random.uniform(-64, 64, (count, 4, 2)), random.integers(64, [321, 161], (count, 2))
+    full = OpenCVPixels().cut(photos, np.arange(count) % len(photos), origins, offsets_to_homography(truth, 256), 256)
+    print(f"OpenCV ORB + RANSAC: MACE {corner_error(opencv_offsets(full, 'orb', 64), truth).mean():.1f}")
+    patches, truth = unseen_triplets(count, Recipe(640, 480, 256, 64))
+    offsets, failed = keypoint_offsets(patches, "orb", 32)
+    print(f"orb baseline: MACE {2 * corner_error(offsets, truth).mean():.1f}, {failed.mean():.1%} failures")
+    print(f"shipped: MACE {2 * corner_error(geomtasks.predict_homography(patches), truth).mean():.3f}")
+
+
+def by_heart() -> None:
+    patches, truth = unseen_triplets(4, Recipe())
+    for kind in ("regression", "classification"):
+        trainer = Trainer(place(new_network(kind, 32), CPU), replace(PAPER, batch=4, steps=200), 0)
+        for step in range(100):
+            trainer.step(step, torch.from_numpy(patches), torch.from_numpy(truth))
+        print(f"{kind}: MACE {corner_error(predict(trainer.network, patches), truth).mean():.2f} after 100 steps")
+    print(f"identity: MACE {corner_error(0 * truth, truth).mean():.2f}")
+
+
+def short_run() -> None:
+    with tempfile.TemporaryDirectory() as store:
+        geomtasks.run_triplets(TRAIN, store, per_image=4, workers=1)
+        geomtasks.run_train(store, model="regression", steps=330, batch=16, workers=1)
+        print(scores_text(geomtasks.run_evaluate(store, model=["identity", "regression"], workers=1)["models"]))
+
+
+def gpu() -> None:
+    """From patches in the host's memory to offsets there."""
+    patches, device = unseen_triplets(8192, Recipe())[0], torch.device("cuda")
+    for name, network in (("shipped", shipped_network()), ("regression", new_network("regression", 32))):
+        rate = rate_of(partial(predict, place(network, device), patches), len(patches), "cuda")
+        print(f"{name} on {torch.cuda.get_device_name()}: {rate:,.0f} pairs a second")
+
+
+def paper(stores: Path) -> None:
+    """It resumes from `stores`. Double the errors to compare them with the paper's 9.2 and 24.1."""
+    geomtasks.run_triplets(TRAIN, stores / "train", per_image=1)
+    geomtasks.run_triplets(TEST, stores / "test", count=5000, recipe="test")
+    for kind in ("regression", "classification"):
+        geomtasks.run_train(stores / "train", model=kind, fresh=True, device="cuda")
+    print(scores_text(geomtasks.run_evaluate(stores / "test", runs_from=stores / "train")["models"]))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=["accuracy", "orb", "by-heart", "short-run", "gpu", "paper"])
+    parser.add_argument("stores", type=Path, nargs="?", default=Path("paper-stores"))
+    parser.add_argument("--count", type=int, default=2048)
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    {
+        "accuracy": partial(accuracy, arguments.count),
+        "orb": partial(orb, arguments.count),
+        "by-heart": by_heart,
+        "short-run": short_run,
+        "gpu": gpu,
+        "paper": partial(paper, arguments.stores),
+    }[arguments.part]()
