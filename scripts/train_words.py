@@ -21,7 +21,7 @@ ROUNDS = 40
 
 def train(kind: str) -> np.ndarray:
     random = np.random.default_rng(0)
-    photos = sorted((DATA / "photos/train/coco").iterdir())
+    photos = sorted((DATA / "photos/train/coco").iterdir())[::2]
     found = np.concatenate(
         [extract(read_image(str(photo), None).pixels, features=kind).descriptors for photo in photos]
     )

@@ -44,3 +44,8 @@ class Matches:
 
     def __len__(self) -> int:
         return len(self.indices)
+
+
+def no_features(size: tuple[int, int], descriptor_bytes: int) -> Features:
+    none = np.empty(0, np.float32)
+    return Features(none.reshape(0, 2), none, none, np.empty((0, descriptor_bytes), np.uint8), size)

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from geomtasks.features.keypoints import ORB_BYTES
 from geomtasks.features.mutual import FAR, Nearest
-from geomtasks.features.packing import Descriptors, aligned
+from geomtasks.features.packing import Descriptors
 from geomtasks.features.products import AVX2, HAMMING, PORTABLE, VNNI, Product, available
 from geomtasks.features.tiles import INDEX_BITS, fold_tile
+from geomtasks.features.vector_code import aligned, kernel
 
 ROW_BLOCK = 128
 """Rows whose descriptors and best two stay in the first-level cache while the columns stream past."""
@@ -30,15 +30,15 @@ def nearest(rows: Descriptors, columns: Descriptors, product: Product | None = N
     product = product or fastest_product(rows, columns)
     side0, side1 = rows.as_rows(product), columns.as_columns(product)
     found0 = np.full((3, len(side0.keys)), FAR, np.int32)
-    row_two = aligned((ROW_BLOCK, 2, product.lanes))
-    column_two = aligned((len(side1.keys), product.vectors, 2, product.lanes))
+    row_two = aligned((ROW_BLOCK, 2, product.lanes), np.uint32)
+    column_two = aligned((len(side1.keys), product.vectors, 2, product.lanes), np.uint32)
     column_two.fill(NO_KEY)
     _search(side0.words, side0.keys, row_two, side1.words, side1.keys, column_two, product.rows, found0)
     found1 = (column_two >> INDEX_BITS).view(np.int32).transpose(2, 0, 1, 3).reshape(2, -1)
     return Nearest(*found0[:, : len(rows.values)], *found1[:, : len(columns.values)])
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _search(
     rows: NDArray[np.uint32],
     row_keys: NDArray[np.uint32],

@@ -63,7 +63,8 @@ def lift(images: Sequence[NDArray[np.uint8]], device: str) -> tuple[Tensor, Tens
 def nearest(rows: Tensor, columns: Tensor) -> Nearest[Tensor]:
     """The neighbours of B lifted pairs, laid end to end as if they were one pair of B × N keypoints."""
     count = columns.shape[1]
-    of_rows, of_columns = [], []
+    of_rows = []
+    of_columns: list[Tensor] = []
     for block in rows.split(max(1, BLOCK // count // GROUP) * GROUP, dim=1):
         distances = exact_product(block, columns)
         of_rows.append(_least_two(distances))

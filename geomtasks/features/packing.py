@@ -1,6 +1,5 @@
 """Descriptors laid out for the tiles: rows as they are, and columns in panels, word by word."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,8 +11,8 @@ from geomtasks.features.keypoints import SIFT_BYTES
 from geomtasks.features.mutual import FAR
 from geomtasks.features.products import AVX2, HAMMING, PORTABLE, VNNI, Product
 from geomtasks.features.tiles import INDEX_BITS
+from geomtasks.features.vector_code import aligned
 
-CACHE_LINE = 64
 SIGN = 128
 """What turns an unsigned byte into a signed one. VNNI multiplies one of each."""
 
@@ -23,7 +22,7 @@ class Packed:
     """One side of the distance matrix, padded to whole tiles with descriptors that are FAR from everything."""
 
     words: NDArray[Any]
-    keys: NDArray[np.uint32]
+    keys: NDArray[np.integer]
     """Each descriptor's own term of the distance."""
 
 
@@ -87,14 +86,6 @@ def pad(rows: NDArray[Any], multiple: int) -> NDArray[Any]:
 def panels(elements: NDArray[Any], product: Product) -> NDArray[Any]:
     """(N, D) elements as (panel, word, column), in the type that selects `product`."""
     words = pad(elements.view(np.uint32), product.columns)
-    packed = aligned((len(words) // product.columns, words.shape[1], product.columns))
+    packed = aligned((len(words) // product.columns, words.shape[1], product.columns), np.uint32)
     packed[:] = words.reshape(len(packed), product.columns, -1).transpose(0, 2, 1)
     return packed.view(product.element)
-
-
-def aligned(shape: tuple[int, ...]) -> NDArray[np.uint32]:
-    """Unset words that start on a cache line, so that no vector straddles two."""
-    size = 4 * math.prod(shape)
-    raw = np.empty(size + CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % CACHE_LINE
-    return raw[start : start + size].view(np.uint32).reshape(shape)

@@ -10,8 +10,9 @@ from functools import cache
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, config
-from numba.core.codegen import get_host_cpu_features
+from numba.core.registry import cpu_target
+
+from geomtasks.features.vector_code import call
 
 I8, I16, I32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 
@@ -45,13 +46,8 @@ class Product:
 @cache
 def available(product: Product) -> bool:
     """Whether the processor that numba compiles for, which NUMBA_CPU_FEATURES may restrict, has the instructions."""
-    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    _, _, features = cpu_target.target_context.codegen().magic_tuple()
     return product.needs is None or f"+{product.needs}" in features.split(",")
-
-
-def _call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
-    signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
 def _split(builder: ir.IRBuilder, words: ir.Value, element: ir.IntType) -> ir.Value:
@@ -60,13 +56,13 @@ def _split(builder: ir.IRBuilder, words: ir.Value, element: ir.IntType) -> ir.Va
 
 def _vnni_step(builder: ir.IRBuilder, total: ir.Value, row: ir.Value, columns: ir.Value) -> ir.Value:
     """Four unsigned bytes times four signed bytes, summed into 32 bits."""
-    return _call(builder, "llvm.x86.avx512.vpdpbusd.512", total.type, total, row, columns)
+    return call(builder, "llvm.x86.avx512.vpdpbusd.512", total.type, total, row, columns)
 
 
 def _avx2_step(builder: ir.IRBuilder, total: ir.Value, row: ir.Value, columns: ir.Value) -> ir.Value:
     """Four bytes times four bytes, summed into two halves of 16 bits. The caller sees that neither overflows."""
     halves = _split(builder, total, I16)
-    pairs = _call(
+    pairs = call(
         builder, "llvm.x86.avx2.pmadd.ub.sw", halves.type, _split(builder, row, I8), _split(builder, columns, I8)
     )
     return builder.bitcast(builder.add(halves, pairs), total.type)
@@ -88,7 +84,7 @@ def _portable_step(builder: ir.IRBuilder, total: ir.Value, row: ir.Value, column
 
 
 def _hamming_step(builder: ir.IRBuilder, total: ir.Value, row: ir.Value, columns: ir.Value) -> ir.Value:
-    return builder.add(total, _call(builder, "llvm.ctpop.v16i32", total.type, builder.xor(row, columns)))
+    return builder.add(total, call(builder, "llvm.ctpop.v16i32", total.type, builder.xor(row, columns)))
 
 
 VNNI = Product("avx512vnni", np.int8, words=32, lanes=16, rows=4, vectors=4, step=_vnni_step, weight=-2)

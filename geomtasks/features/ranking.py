@@ -2,14 +2,14 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from geomtasks.features.keypoints import INDEX_SPAN
-from geomtasks.features.packing import SIGN, aligned, pad, panels
+from geomtasks.features.packing import SIGN, pad, panels
 from geomtasks.features.products import PORTABLE, VNNI, Product, available
 from geomtasks.features.tiles import store_tile
+from geomtasks.features.vector_code import aligned, kernel, step
 
 BLOCK = 512
 """Signatures that stay in the second-level cache while the queries stream past."""
@@ -23,7 +23,7 @@ def best_ranks(
     columns = panels(np.ascontiguousarray(queries, product.element), product)
     heaps = np.full((len(columns), product.columns, k), np.iinfo(np.int64).min)
     floors = np.full(heaps.shape[:2], np.iinfo(np.int32).min, np.int32)
-    scores = aligned((product.rows, product.columns)).view(np.int32)
+    scores = aligned((product.rows, product.columns), np.int32)
     for first in range(0, len(signatures), BLOCK):
         block = signatures[first : first + BLOCK]
         rows = block.view(np.uint8) ^ SIGN if product is VNNI else block.astype(np.int16)
@@ -32,7 +32,7 @@ def best_ranks(
     return heaps.reshape(-1, k)[: len(queries)]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _offer(
     rows: NDArray[np.uint32],
     count: int,
@@ -57,7 +57,7 @@ def _offer(
                         floors[p, c] = heaps[p, c, 0] // INDEX_SPAN
 
 
-@numba.njit(cache=True, nogil=True)
+@step
 def _replace_least(heap: NDArray[np.int64], rank: int) -> None:
     hole, child = 0, 1
     while child < len(heap):

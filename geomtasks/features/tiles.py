@@ -9,10 +9,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from geomtasks.features.keypoints import SIFT_BYTES, SIGNATURE_BYTES
 from geomtasks.features.products import BY_ELEMENT, I32, Product
+from geomtasks.features.vector_code import intrinsic
 
 INDEX_BITS = 8
 
