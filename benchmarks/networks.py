@@ -6,6 +6,7 @@ python -m benchmarks.networks by-heart                the paper's networks learn
 python -m benchmarks.networks short-run               the regression network, for some minutes on a core
 python -m benchmarks.networks gpu                     pairs a second on a GPU
 python -m benchmarks.networks paper STORES            the paper's whole recipe, which needs a GPU
+    python -m benchmarks.networks ship STORE              make a store's run `iterative` the shipped model
 """
 
 import argparse
@@ -19,11 +20,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
+from safetensors.numpy import load, save
 
 import geomtasks
 from benchmarks.data import DATA
 from benchmarks.triplets import FAULTS, rate_of
 from geomtasks.io.store.learning_status import scores_text
+from geomtasks.io.store.models import checkpoints
 from geomtasks.learning.baselines import keypoint_offsets
 from geomtasks.learning.corners import corner_error, homography_to_offsets, offsets_to_homography
 from geomtasks.learning.networks import new_network, place, shipped_network
@@ -33,6 +36,7 @@ from geomtasks.learning.recipe import Recipe
 from geomtasks.learning.schedules import PAPER
 from geomtasks.learning.training import Trainer
 from geomtasks.learning.triplets import make_triplets, resize
+from geomtasks.learning.weights import SHIPPED_FILE, TRAINED_ON
 
 TRAIN, TEST = DATA / "photos/train", DATA / "photos/test"
 CPU = torch.device("cpu")
@@ -142,9 +146,14 @@ def paper(stores: Path) -> None:
     print(scores_text(geomtasks.run_evaluate(stores / "test", runs_from=stores / "train")["models"]))
 
 
+def ship(store: Path) -> None:
+    state = checkpoints(geomtasks.open(store).version)["iterative"].state()
+    SHIPPED_FILE.write_bytes(save({**load(state.weights.tobytes()), TRAINED_ON: state.trained_on}))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["accuracy", "orb", "by-heart", "short-run", "gpu", "paper"])
+    parser.add_argument("part", choices=["accuracy", "orb", "by-heart", "short-run", "gpu", "paper", "ship"])
     parser.add_argument("stores", type=Path, nargs="?", default=Path("paper-stores"))
     parser.add_argument("--count", type=int, default=2048)
     arguments = parser.parse_args()
@@ -157,4 +166,5 @@ if __name__ == "__main__":
         "short-run": short_run,
         "gpu": gpu,
         "paper": partial(paper, arguments.stores),
+        "ship": partial(ship, arguments.stores),
     }[arguments.part]()

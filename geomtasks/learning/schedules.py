@@ -16,17 +16,17 @@ class Schedule:
     batch: int
     rate: float
     stepped: bool = False
-    """Whether the rate falls tenfold at each third, as in the paper, or steadily over the second half."""
+    """Whether the rate falls tenfold at each third, as in the paper, or steadily over the last quarter."""
 
     def rate_at(self, step: int) -> float:
         """The learning rate of a step, counted from 0."""
         if self.stepped:
             return self.rate / 10 ** min(3 * step // self.steps, 2)
-        return self.rate * min((step + 1) / WARM_UP_STEPS, 1, max(2 * (1 - step / self.steps), FINAL_SHARE))
+        return self.rate * min((step + 1) / WARM_UP_STEPS, 1, max(4 * (1 - step / self.steps), FINAL_SHARE))
 
 
 PAPER = Schedule(steps=90_000, batch=64, rate=0.005, stepped=True)
-FROM_SCRATCH = Schedule(steps=14_000, batch=16, rate=0.003)
+FROM_SCRATCH = Schedule(steps=6_000, batch=16, rate=0.003)
 FINE_TUNING = Schedule(steps=1_000, batch=16, rate=0.0002)
 
 
