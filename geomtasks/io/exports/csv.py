@@ -73,7 +73,7 @@ def _spilled(store: Store, folder: Path) -> Iterator[Callable[[str], np.ndarray]
 
 
 class _MatchLines:
-    """Formats matches by looking their digits up, ten times as fast as pandas. Shorter pieces are padded with NUL."""
+    """Formats matches by looking their digits up, as there are millions. Shorter pieces are padded with NUL."""
 
     def __init__(self, largest: int) -> None:
         width = len(f",{largest + 1}")

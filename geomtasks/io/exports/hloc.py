@@ -2,14 +2,16 @@
 
 import os
 from collections import Counter
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
+import cv2
 import h5py
 import numpy as np
 import pandas as pd
 
 from geomtasks.errors import InputError
+from geomtasks.features.keypoints import ORB_BYTES
 from geomtasks.io.exports.output import Exported, new_files, open_matched
 from geomtasks.io.exports.raster import moved_keypoints, stored_from_upright, stored_size
 from geomtasks.io.location import Location
@@ -55,16 +57,23 @@ def _write_features(store: Store, images: pd.DataFrame, path: Path) -> None:
             shape = (*features.size, orientations[name])
             upright = np.column_stack([features.xy, features.scale, features.angle])
             keypoints = moved_keypoints(stored_from_upright(*shape), upright)
-            is_sift = features.descriptors.shape[1] == 128
-            codes = features.descriptors if is_sift else np.unpackbits(features.descriptors, axis=1)
             group = file.create_group(name)
             _write(group.id, b"keypoints", keypoints[:, :2])
             _write(group.id, b"scales", keypoints[:, 2])
             _write(group.id, b"oris", np.degrees(keypoints[:, 3]))
             _write(group.id, b"scores", np.ones(len(keypoints), np.float16))
-            _write(group.id, b"descriptors", (UNIT_SIFT if is_sift else UNIT_ORB).take(codes.T.copy()))
+            _write(group.id, b"descriptors", _unit_columns(features.descriptors))
             _write(group.id, b"image_size", np.array(stored_size(*shape)))
             group["keypoints"].attrs["uncertainty"] = features.pixel
+
+
+def _unit_columns(descriptors: np.ndarray) -> np.ndarray:
+    """(D, N) float16. OpenCV turns and converts bytes twice as fast as numpy, but knows no empty array."""
+    if descriptors.shape[1] == ORB_BYTES:
+        return UNIT_ORB.take(np.unpackbits(descriptors.T, axis=0))
+    if not len(descriptors):
+        return UNIT_SIFT.take(descriptors.T)
+    return cv2.LUT(cv2.transpose(descriptors), UNIT_SIFT.view(np.uint16)).view(np.float16)
 
 
 def _write_matches(store: Store, counts: dict[str, int], path: Path) -> None:
@@ -92,15 +101,16 @@ def _partners(pair: PairMatches, count0: int, count1: int, dtype: type) -> tuple
 
 
 def _write(group: h5py.h5g.GroupID, name: bytes, values: np.ndarray) -> None:
-    """`create_dataset` through h5py's low level, which takes a quarter of the time on such small arrays."""
-    kind = _file_type(values.dtype)
-    dataset = h5py.h5d.create(group, name, kind, h5py.h5s.create_simple(values.shape))
-    dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, np.ascontiguousarray(values), kind)
+    """`create_dataset` through h5py's low level, which is several times as quick on such small arrays."""
+    kind, space, options = _layout(values.dtype, values.shape)
+    h5py.h5d.create(group, name, kind, space, options).write(space, space, np.ascontiguousarray(values), kind)
 
 
-@cache
-def _file_type(dtype: np.dtype) -> h5py.h5t.TypeID:
-    return h5py.h5t.py_create(dtype)
+@lru_cache(maxsize=256)
+def _layout(dtype: np.dtype, shape: tuple[int, ...]) -> tuple[h5py.h5t.TypeID, h5py.h5s.SpaceID, h5py.h5p.PropDCID]:
+    options = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    options.set_obj_track_times(False)
+    return h5py.h5t.py_create(dtype), h5py.h5s.create_simple(shape), options
 
 
 def _flat(name: str) -> str:
