@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint gpu
+.PHONY: demo test lint package gpu
 
 demo: .venv/installed
 	$(BIN)/geomtasks demo
@@ -14,6 +14,13 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+package: .venv/installed
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; cd "$$folder"; \
+	"$(CURDIR)/$(BIN)/pip" wheel --quiet --no-deps "git+file://$(CURDIR)"; \
+	"$(CURDIR)/$(BIN)/pip" install --quiet --no-deps --target site geomtasks-*.whl; \
+	PYTHONPATH="$$folder/site" PREFECT_HOME="$$folder/prefect" site/bin/geomtasks demo; \
+	test -s geomtasks-demo/report.html; ls site/geomtasks/*/__pycache__/*.nbi >/dev/null
 
 gpu: .venv/installed-dev
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[peers]'

@@ -10,6 +10,7 @@ import typer
 
 from geomtasks.cli.output import Json, show
 from geomtasks.errors import InputError
+from geomtasks.settings.prefect import keep_off_the_terminal
 
 _OWN_FILES = {"photos", "store.zarr", "report.html", ".DS_Store"}
 
@@ -25,7 +26,7 @@ def demo(
 
     if folder.exists() and not set(os.listdir(folder)) <= _OWN_FILES:
         raise InputError(f"{folder} holds other files: name a new folder for the demo")
-    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
+    keep_off_the_terminal()
     with closing(Local(None, True, partial(warm_up, "sift"))) as local:  # The kernels compile while Prefect starts.
         from geomtasks.flows.demo import demo_flow
         from geomtasks.flows.job_flow import run_flow

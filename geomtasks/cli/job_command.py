@@ -1,7 +1,6 @@
 """Turning a job's settings into a command."""
 
 import inspect
-import os
 import pkgutil
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -10,7 +9,7 @@ import typer
 
 from geomtasks.cli.output import Json, show
 from geomtasks.settings.base import JobSettings, flag
-from geomtasks.settings.prefect import server_is_configured
+from geomtasks.settings.prefect import keep_off_the_terminal, server_is_configured
 
 _Prefect = Annotated[bool, typer.Option("--prefect", help="Run as a Prefect flow, even with no server configured.")]
 
@@ -21,8 +20,8 @@ def job_command(settings: type[JobSettings], name: str) -> Callable[..., None]:
     def command(as_json: bool, prefect: bool, **given: Any) -> None:
         job = pkgutil.resolve_name(f"geomtasks:run_{name}")
         parsed = settings.parse(**given)
-        if (prefect or server_is_configured()) and not parsed.dry_run:
-            os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")  # Errors are reported here, in one line.
+        keep_off_the_terminal()
+        if not parsed.dry_run and (prefect or server_is_configured()):
             from geomtasks.flows.job_flow import run_flow
 
             summary = run_flow(

@@ -57,6 +57,8 @@ class Cluster:
             self._client = self._connect()
         say(f"Dask dashboard: {self._client.dashboard_link}")
         if self._local:
+            import zarr  # noqa: F401  The last commit needs it, and until the workers join there is time to spare.
+
             self._local.wait()
         else:
             self._wait_for_workers()

@@ -1,6 +1,7 @@
 """A cluster on this machine: the scheduler in this process, and the workers under a supervisor."""
 
 import logging
+import math
 import os
 import pickle
 import signal
@@ -10,11 +11,12 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from geomtasks.errors import GeomtasksError, InputError
+from geomtasks.jobs.progress import say
 from geomtasks.jobs.supervisor import LOOPBACK, Request
 
 if TYPE_CHECKING:
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 DASHBOARD_PORT = 8787
 """Dask's usual port. When it is taken, a free one is used."""
 POLL_SECONDS = 0.005
+COMPILING_SECONDS = 5
+"""Workers that take longer than this to join are compiling."""
 _ONE_THREAD = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
@@ -38,12 +42,13 @@ class Local:
     ) -> None:
         self._dashboard_port = dashboard_port
         self._scheduler: LocalCluster | None = None
-        self._scratch = tempfile.TemporaryDirectory(prefix="geomtasks-", ignore_cleanup_errors=True)
+        self._resources = ExitStack()
+        scratch = tempfile.TemporaryDirectory(prefix="geomtasks-", ignore_cleanup_errors=True)
         environment = {
             **os.environ,
             **dict.fromkeys((*_ONE_THREAD, "OPENCV_FOR_THREADS_NUM"), "1"),
             "PYTHONPATH": os.pathsep.join(sys.path),
-            "DASK_TEMPORARY_DIRECTORY": self._scratch.name,
+            "DASK_TEMPORARY_DIRECTORY": self._resources.enter_context(scratch),
         }
         self._supervisor = subprocess.Popen(
             [sys.executable, "-P", "-m", "geomtasks.jobs.supervisor"],
@@ -69,6 +74,9 @@ class Local:
         import dask
         from distributed import LocalCluster
 
+        log = logging.getLogger("distributed")
+        self._resources.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL)  # The run says in its own words what goes wrong.
         # The driver itself splits and retries a batch whose worker died, so one death is enough to hand it back.
         with dask.config.set({"distributed.scheduler.allowed-failures": 0}), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port .* is already in use")
@@ -77,8 +85,9 @@ class Local:
                 host=LOOPBACK,
                 protocol="tcp",
                 dashboard_address=f"{LOOPBACK}:{self._dashboard_port}",
-                silence_logs=logging.CRITICAL,
+                silence_logs=False,
             )
+        self._resources.callback(self._scheduler.close)
         self._send(self._scheduler.scheduler_address)
         return self._scheduler
 
@@ -89,8 +98,12 @@ class Local:
     def wait(self) -> None:
         """Until every worker has joined, which takes as long as the kernels take to compile."""
         assert self._scheduler
+        patience = time.monotonic() + COMPILING_SECONDS
         while len(self._scheduler.scheduler.running) < self.size[0]:
             self.check()
+            if time.monotonic() > patience:
+                say("waiting for the workers: the first run after installing compiles the kernels")
+                patience = math.inf
             time.sleep(POLL_SECONDS)
 
     def check(self) -> None:
@@ -102,9 +115,7 @@ class Local:
         with suppress(ProcessLookupError):
             os.killpg(self._supervisor.pid, signal.SIGKILL)  # Workers hold nothing that is not committed or redone.
         self._supervisor.communicate()
-        if self._scheduler:
-            self._scheduler.close()
-        self._scratch.cleanup()
+        self._resources.close()
 
     def _send(self, message: object) -> None:
         assert self._supervisor.stdin

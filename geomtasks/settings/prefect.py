@@ -1,4 +1,4 @@
-"""Whether Prefect is set up to use a server, found out without the cost of importing it."""
+"""Prefect's own settings, read and set without the cost of importing it."""
 
 import os
 import pkgutil
@@ -16,3 +16,9 @@ def server_is_configured() -> bool:
     if not Path("prefect.toml").is_file() and not any(word in path.read_bytes() for path in files for word in mentions):
         return False
     return bool(pkgutil.resolve_name("geomtasks.flows.server:configured_url")())
+
+
+def keep_off_the_terminal() -> None:
+    """Call before importing Prefect. Its logs still reach its server, and the command reports errors in one line."""
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")

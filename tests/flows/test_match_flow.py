@@ -7,6 +7,7 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
+from distributed import Client, Event
 
 import geomtasks
 from geomtasks.errors import InputError
@@ -43,14 +44,14 @@ def test_a_mistake_in_a_flow_is_still_one_line(prefect_server, command, tmp_path
     assert run.returncode == 1 and len(run.stderr.splitlines()) == 1 and "does not exist" in run.stderr
 
 
-def test_the_deployments_deploy_and_a_process_worker_runs_one(prefect_server, cluster, tmp_path):
+def test_the_deployments_deploy_and_a_process_worker_runs_and_cancels_one(prefect_server, cluster, tmp_path):
     images = write_views(tmp_path / "images", "coffee", range(2))
     variables = {
         "GEOMTASKS_IMAGES": str(images),
         "GEOMTASKS_STORE": str(tmp_path / "store"),
         "GEOMTASKS_CLUSTER": cluster,
     }
-    environment = {**os.environ, **variables, "PREFECT_API_URL": prefect_server}
+    environment = {**os.environ, **variables, "PREFECT_API_URL": prefect_server, "PREFECT_WORKER_QUERY_SECONDS": "1"}
     httpx.post(f"{prefect_server}/work_pools/", json={"name": "geomtasks", "type": "process"}).raise_for_status()
     deploy = [servers.BIN / "prefect", "--no-prompt", "deploy", "--all", "--prefect-file", DEPLOY / "prefect.yaml"]
     subprocess.run(deploy, env=environment, cwd=tmp_path, check=True, capture_output=True)
@@ -59,10 +60,27 @@ def test_the_deployments_deploy_and_a_process_worker_runs_one(prefect_server, cl
     assert set(deployments) == {f"{job}_flow" for job in ("match", "triplets", "train", "evaluate", "learn", "study")}
     assert all(d["schedules"] and d["global_concurrency_limit"]["limit"] == 1 for d in deployments.values())
     assert [job for job, d in deployments.items() if d["schedules"][0]["active"]] == ["match_flow"]
-    run = httpx.post(f"{prefect_server}/deployments/{deployments['match_flow']['id']}/create_flow_run", json={}).json()
+    create = f"{prefect_server}/deployments/{deployments['match_flow']['id']}/create_flow_run"
+    run = httpx.post(create, json={}).json()
     with servers.Server(servers.BIN / "prefect", "worker", "start", "--pool", "geomtasks", cwd=tmp_path, **environment):
-        state = servers.wait_until(lambda: final_state(prefect_server, run["id"]), 200)
-    assert state == "COMPLETED" and geomtasks.open(tmp_path / "store").pair("coffee0.jpg", "coffee1.jpg")
+        assert servers.wait_until(lambda: final_state(prefect_server, run["id"]), 200) == "COMPLETED"
+        assert geomtasks.open(tmp_path / "store").pair("coffee0.jpg", "coffee1.jpg")
+
+        with Client(cluster, set_as_default=False) as client:
+            gate = Event(client=client)  # Holds both workers, so that the next run's tasks wait until it is cancelled.
+            blockers = [client.submit(gate.wait, 200, workers=[worker], pure=False) for worker in client.nthreads()]
+
+            def waiting():
+                return sum(map(len, client.processing().values())) - len(blockers)
+
+            try:
+                run = httpx.post(create, json={}).json()
+                servers.wait_until(waiting)
+                httpx.post(f"{prefect_server}/flow_runs/{run['id']}/set_state", json={"state": {"type": "CANCELLING"}})
+                assert servers.wait_until(lambda: final_state(prefect_server, run["id"])) == "CANCELLED"
+                servers.wait_until(lambda: not waiting(), 30)
+            finally:
+                gate.set()
 
 
 def final_state(api, run_id):
