@@ -18,7 +18,7 @@ class _HomographyNet(nn.Module):
         widths = [2, 64, 64, 64, 64, 128, 128, 128, 128]
         layers: list[nn.Module] = []
         for depth in range(1, 9):
-            layers += [nn.Conv2d(*widths[depth - 1 : depth + 1], kernel_size=3, padding=1, bias=False)]  # type: ignore[misc]
+            layers += [nn.Conv2d(widths[depth - 1], widths[depth], 3, padding=1, bias=False)]
             layers += [nn.BatchNorm2d(widths[depth]), nn.ReLU(inplace=True)]
             layers += [nn.MaxPool2d(2)] if depth in (2, 4, 6) else []
         dense = [nn.Dropout(0.5), nn.Linear(128 * 16 * 16, 1024), nn.ReLU(), nn.Dropout(0.5)]

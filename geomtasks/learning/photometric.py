@@ -78,7 +78,7 @@ def _pass(a: Tensor, b: Tensor, H: Tensor, prior: Tensor, slack: float) -> tuple
 
 def _warp(a: Tensor, b: Tensor, H: Tensor) -> Tensor:
     """A(H p) at the pixels of b."""
-    return sample(a, project(H, grid(*b.shape[2:], b.device)), "border").view_as(b)
+    return sample(a, project(H, grid(b.shape[2], b.shape[3], b.device)), "border").view_as(b)
 
 
 def _seen(a: Tensor, b: Tensor, H: Tensor) -> Tensor:

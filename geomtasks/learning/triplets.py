@@ -11,8 +11,8 @@ from geomtasks.learning.pixels import OpenCVPixels, Pixels
 from geomtasks.learning.recipe import Recipe
 from geomtasks.learning.streams import substreams, uniform
 
-CACHED_TRIPLETS = 32
-"""As many as stay in a processor's cache between the steps that make them."""
+CACHED_TRIPLETS = 256
+"""As many as stay in a processor's cache while they are made: as bytes, or an eighth as many as floats."""
 BYTES_PER_PIXEL = 96
 """Torch's memory at the peak of making a triplet, for each pixel of the square that is cut."""
 
@@ -65,7 +65,8 @@ def make_in_batches(
         return pixels.get(patches), offsets
 
     if device is None:
-        return (make(slice(start, start + CACHED_TRIPLETS)) for start in range(0, len(which), CACHED_TRIPLETS))
+        size = CACHED_TRIPLETS // (8 if recipe.degrades or recipe.patch != PATCH else 1)
+        return (make(slice(start, start + size)) for start in range(0, len(which), size))
     from geomtasks.devices import batch_size, in_batches
 
     return in_batches(make, len(which), batch_size(device, BYTES_PER_PIXEL * max(recipe.patch, PATCH) ** 2))

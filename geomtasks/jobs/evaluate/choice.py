@@ -36,7 +36,7 @@ class Choice:
     def blocks(self, model: Model) -> list[Block]:
         pieces = np.split(self.rows, range(BLOCK_ROWS, len(self.rows), BLOCK_ROWS))
         return [
-            Block(key, derive(model.identity, zlib.crc32(rows)), rows)
+            Block(key, derive(model.identity, zlib.crc32(rows.data)), rows)
             for key, rows in zip(block_keys(model.name, len(pieces)).tolist(), pieces, strict=True)
         ]
 

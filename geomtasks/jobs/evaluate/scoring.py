@@ -43,7 +43,8 @@ class Block:
 
 def score_blocks(root: Location, model: Model, reach: float, blocks: Sequence[Block], device: str = "cpu") -> Changes:
     """Write each block's scores, and return the rows to commit. Only the prediction itself is timed."""
-    predictor, rows = _predictor(model, reach, device), []
+    predictor = _predictor(model, reach, device)
+    rows: list[dict[str, float]] = []
     for block in blocks:
         patches, truth = read_triplets(root, block.rows)
         if not rows:

@@ -10,7 +10,7 @@ from geomtasks.io.store.models import MODELS, RUN, Checkpoint, checkpoint_row, c
 from geomtasks.io.store.photos import SOURCES
 from geomtasks.io.store.triplets import Triplets
 from geomtasks.jobs.job import Job
-from geomtasks.jobs.progress import Progress
+from geomtasks.jobs.progress import Progress, say
 from geomtasks.jobs.run import Run
 from geomtasks.jobs.train.rounds import Round
 from geomtasks.jobs.train.team import run_together
@@ -55,6 +55,8 @@ def train_network(run: TrainRun) -> None:
         assert result
         run.commit({MODELS.name: checkpoint_row(run.version, name, settings.model, *result)})
         run.computed["steps"] += left - _steps_left(run)
+        if _steps_left(run):
+            say(run_text(name, checkpoints(run.version)[name].summary()))
         progress.advance(left - _steps_left(run))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import socket
 import threading
 import time
@@ -17,6 +18,7 @@ from geomtasks.jobs.cluster import GPU
 from geomtasks.jobs.fan_out import CENSUS_SECONDS, DESERTED_SECONDS
 from geomtasks.jobs.progress import say
 from geomtasks.jobs.run import Run
+from geomtasks.jobs.supervisor import LOOPBACK
 from geomtasks.jobs.task import run_task, torch_device
 
 R = TypeVar("R")
@@ -136,7 +138,10 @@ def join_group(point: tuple[str, int], listener: int | None, rank: int, size: in
 
     store = distributed.TCPStore(*point, size, rank == 0, PATIENCE, master_listen_fd=listener, use_libuv=False)
     if device == "cuda":
-        return distributed.ProcessGroupNCCL(store, rank, size)
-    options: Any = distributed.ProcessGroupGloo._Options()
-    options._devices, options._timeout = [distributed.ProcessGroupGloo.create_device(hostname=host)], PATIENCE
-    return distributed.ProcessGroupGloo(store, rank, size, options)
+        if host == LOOPBACK:  # NCCL would otherwise listen on an outside interface.
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
+        return distributed.ProcessGroupNCCL(store, rank, size, distributed.ProcessGroupNCCL.Options())
+    gloo: Any = distributed.ProcessGroupGloo
+    options = gloo._Options()  # The only way to choose the address that it listens on.
+    options._devices, options._timeout = [gloo.create_device(hostname=host)], PATIENCE
+    return gloo(store, rank, size, options)
