@@ -57,7 +57,7 @@ class View:
 
 def match_table(view0: View, view1: View, pairs: Pairs) -> Table:
     keypoints0, keypoints1 = view0.keypoints.take(pairs[:, 0], axis=0), view1.keypoints.take(pairs[:, 1], axis=0)
-    table = np.empty((5, len(pairs)))
+    table = np.ones((6, len(pairs)))
     table[:2], table[2:4] = keypoints0.T[:2] / UNIT, keypoints1.T[:2] / UNIT
     table[4] = 1 / (0.75 + keypoints0[:, 2] * keypoints1[:, 2] / PRECISE_SCALE**2)
     return table

@@ -12,7 +12,7 @@ from geomtasks.geometry.sampling import draws_needed
 from geomtasks.geometry.search import search
 from geomtasks.geometry.transforms import Transform
 
-THRESHOLDS = (3.0, 3.0, 3.0, 3.0, 3.0, 1.0)
+THRESHOLDS = (3.0, 3.0, 3.0, 3.0, 3.0, 0.8)
 """Pixels at which each kind is searched for, unless the caller says otherwise."""
 
 

@@ -34,7 +34,7 @@ def refine(
     last threshold. With no thresholds it only measures.
     """
     n = matches.shape[1]
-    table, errors, scratch, found = np.empty((5, n)), np.empty(n), new_scratch(), np.empty(2)
+    table, errors, scratch, found = np.empty((6, n)), np.empty(n), new_scratch(), np.empty(2)
     model = nine(start.ravel())
     found[0], found[1] = lenses[0], lenses[1]
     for turn in range(len(thresholds) + 1):
@@ -47,6 +47,7 @@ def refine(
                     table[2 * image, i], table[2 * image + 1, i] = x * math.sqrt(growth), y * math.sqrt(growth)
                     stretch += growth * growth / 2
                 table[4, i] = matches[4, i] / stretch  # Errors count as they were in the photos.
+                table[5, i] = matches[5, i]
         squared_errors(kind, model, table, errors)
         if turn < len(thresholds):
             model = improve(kind, model, table, errors, thresholds[turn], scratch, free)
@@ -55,4 +56,4 @@ def refine(
     matrix = np.empty((3, 3))
     for i in range(9):
         matrix[i // 3, i % 3] = model[i]
-    return matrix, found, errors, score(errors, thresholds[-1]) if len(thresholds) else 0.0
+    return matrix, found, errors, score(table, errors, thresholds[-1]) if len(thresholds) else 0.0

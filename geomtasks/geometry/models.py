@@ -1,5 +1,6 @@
 """The six models, and the shapes that geometry passes around."""
 
+import math
 from typing import Literal, get_args
 
 import numpy as np
@@ -12,7 +13,7 @@ Points = NDArray[np.float64]
 """(N, 2) pixels (x, y). The origin is the centre of the first pixel."""
 Matrix = NDArray[np.float64]
 Table = NDArray[np.float64]
-"""(5, N) matches as kernels hold them: x0, y0, x1, y1, and the weight of each squared error."""
+"""(6, N) matches as kernels hold them: x0, y0, x1, y1, the factor of its squared error, and its worth as an inlier."""
 Nine = tuple[float, ...]
 """A 3×3 matrix by rows. Kernels keep a tuple in registers."""
 
@@ -33,15 +34,15 @@ def kind_of(model: str) -> int:
 def as_points(values: ArrayLike, name: str, columns: int = 2) -> Points:
     """`values` as a finite (N, columns) array. OpenCV's (N, 1, columns) is accepted too."""
     try:
-        points = np.require(values, np.float64, "CWE")
+        points = np.asarray(values, np.float64, "C")
     except (TypeError, ValueError):
         raise InputError(f"{name} must be an (N, {columns}) array of numbers") from None
     if points.shape != (0,) and points.shape[1:] not in ((columns,), (1, columns)):
         raise InputError(f"{name} must have shape (N, {columns}), not {points.shape}")
     points = points.reshape(-1, columns)
-    if not np.isfinite(points).all():
+    if not math.isfinite(np.vdot(points, points)) and not np.isfinite(points).all():
         raise InputError(f"{name} holds NaN or infinity, first in row {np.argmin(np.isfinite(points).all(axis=1))}")
-    return points
+    return points if points.flags.writeable else points.copy()  # A read-only array would compile kernels again.
 
 
 def as_matches(xy0: ArrayLike, xy1: ArrayLike) -> tuple[Points, Points]:

@@ -10,19 +10,25 @@ from geomtasks.geometry.algebra import NO_MODEL
 from geomtasks.geometry.compiled import stage, step
 from geomtasks.geometry.minimal import four_point, in_front, is_spread, plane_and_parallax, seven_point
 from geomtasks.geometry.models import FUNDAMENTAL, HOMOGRAPHY, SAMPLE_SIZES, Floats, Nine, Table
+from geomtasks.geometry.neighbours import best_first, kept_neighbours
 from geomtasks.geometry.refine import Scratch, improve, new_scratch
 from geomtasks.geometry.residuals import count_within, score, squared_errors
-from geomtasks.geometry.sampling import by_coherence, draw, iterations_for, pool_count
+from geomtasks.geometry.sampling import draw, iterations_for, pool_count, thinned
 from geomtasks.geometry.textbook_sample import Textbook, textbook_model
 
-LEAST_ITERATIONS = (4, 8, 8, 12, 40, 200)
+# Tuples here have a value for each kind.
+LEAST_ITERATIONS = (4, 8, 8, 12, 40, 100)
 """The formula assumes that any sample of inliers finds the model. With noise, and more so for F, only some do."""
-PATIENCE = 32
-"""Iterations before sorting by coherence, which easy problems never need."""
-WARM_UP = (4, 8, 8, 12, 16, 32)
-"""Samples are optimised only after this many, so that the first, poor ones are not."""
-PROMISING = 0.85
-"""A sample is optimised when it scores this share of the best sample's score."""
+PATIENCE, LONG_SEARCH = 32, 400
+"""A transform's matches are sorted by neighbours if, after the former, it still needs the latter many iterations."""
+ROUND = (4, 8, 8, 12, 16, 10)
+"""Samples in the first round."""
+PROMISING = (1.1, 1.1, 1.1, 1.1, 0.85, 0.7)
+"""A round's best sample is optimised when it scores this share of the best yet. H and F have many local optima."""
+WIDTHS = (3.0, 1.8, 1.1, 1.0)
+"""In thresholds, for the steps of local optimisation."""
+JUDGES = (256, 256, 256, 256, 512, 1024)
+"""Samples are compared on at most this many matches."""
 WIDEST_GAP = 0.02
 """A sample's points must be a threshold apart, but never more than this share of the spread of all points."""
 
@@ -40,12 +46,12 @@ def optimise(
     """Local optimisation: refit under a shrinking threshold, and give up once the model cannot beat `rival`."""
     reached = 0.0
     squared_errors(kind, model, table, errors)
-    for turn in range(10 if kind >= HOMOGRAPHY else 3):
-        width = threshold * (3.0 if turn == 0 else 2.0 if turn == 1 else 1.4 if turn == 2 else 1.0)
+    for turn in range(12 if kind >= HOMOGRAPHY else 2):
+        width = threshold * WIDTHS[min(turn, len(WIDTHS) - 1)]
         model = improve(kind, model, table, errors, width, scratch, np.bool_(False))
         squared_errors(kind, model, table, errors)
-        before, reached = reached, score(errors, threshold)
-        if turn >= 2 and reached + 4 * (reached - before) < max(rival, reached * 1.002):
+        before, reached = reached, score(table, errors, threshold)
+        if turn >= 2 and reached + 3 * (reached - before) < max(rival, reached * 1.002):
             break
     return model, reached
 
@@ -74,21 +80,24 @@ def ransac(
     if textbook is not None:
         size, pools, least = textbook.sample_size, 1, budget.iterations
     errors, scratch, rows = np.empty(table.shape[1]), new_scratch(), np.empty((7, 9))
-    candidate_errors = errors[:n]
-    chosen, sample, orders = np.empty(size, np.int64), np.empty((5, size)), np.empty((2, n), np.int64)
+    judges = thinned(candidates, JUDGES[kind])
+    candidate_errors, judge_errors = errors[:n], errors[: judges.shape[1]]
+    chosen, sample, orders = np.empty(size, np.uint64), np.empty((5, size)), np.empty((2, n), np.uint64)
     for i in range(n):
         orders[0, i] = orders[1, i] = i
+    if kind == FUNDAMENTAL:
+        best_first(candidates[5], orders[1])
     for i in range(size):
         sample[4, i] = 1.0
 
     squared_errors(kind, best, table, errors)
-    best_score, best_sample_score = score(errors, threshold), 0.0
+    best_score, best_sample_score = score(table, errors, threshold), 0.0
     needed = np.inf
     waiting, waiting_score = NO_MODEL, 0.0
     iteration = optimised = 0
     while iteration < budget.iterations and (iteration < needed or iteration < least):
-        if iteration == PATIENCE:
-            by_coherence(candidates, orders[1])
+        if iteration == PATIENCE and needed > LONG_SEARCH and kind != FUNDAMENTAL:
+            best_first(kept_neighbours(candidates), orders[1])
         draw(state, candidates, orders[iteration & 1], n >> (iteration >> 1) % pools, chosen, sample)
         iteration += 1
 
@@ -108,22 +117,24 @@ def ransac(
             models = (model, NO_MODEL, NO_MODEL)
         for model in models:
             if model[0] == model[0] and (kind != FUNDAMENTAL or in_front(model, sample, size)):
-                squared_errors(kind, model, candidates, candidate_errors)
-                sample_score = score(candidate_errors, 2 * threshold)
+                squared_errors(kind, model, judges, judge_errors)
+                sample_score = score(judges, judge_errors, 2 * threshold)
                 if sample_score > waiting_score:
                     waiting, waiting_score = model, sample_score
 
         # The best sample of each round is optimised. Rounds lengthen, so optimising takes a falling share of the time.
-        if iteration - optimised >= WARM_UP[kind] + iteration // 16 or iteration == budget.iterations:
-            if waiting_score > PROMISING * best_sample_score:
+        if iteration - optimised >= ROUND[kind] + iteration // 16 or iteration == budget.iterations:
+            if waiting_score > PROMISING[kind] * best_sample_score:
                 best_sample_score = max(best_sample_score, waiting_score)
                 model, reached = optimise(kind, waiting, table, threshold, best_score, errors, scratch)
-                if reached > best_score:
-                    best, best_score = model, reached
-                squared_errors(kind, waiting, table, errors)
-                if score(errors, threshold) > best_score:  # Too few matches, or exact ones, can defeat the refit.
-                    best, best_score = waiting, score(errors, threshold)
-                squared_errors(kind, best, candidates, candidate_errors)
-                needed = iterations_for(candidate_errors, threshold, orders, pools, size, budget.confidence)
+                if not reached >= waiting_score:  # Too few matches, or exact ones, can defeat the refit.
+                    squared_errors(kind, waiting, table, errors)
+                    if not reached >= score(table, errors, threshold):
+                        model, reached = waiting, score(table, errors, threshold)
+                if reached > best_score or needed == np.inf:
+                    if reached > best_score:
+                        best, best_score = model, reached
+                    squared_errors(kind, best, candidates, candidate_errors)
+                    needed = iterations_for(candidate_errors, threshold, orders, pools, size, budget.confidence)
             optimised, waiting_score = iteration, 0.0
     return best, iteration

@@ -103,7 +103,7 @@ def improve(
     count = len(errors)
     for i in range(count):
         c = closeness(errors[i], threshold)
-        errors[i] = c * c * table[4, i]
+        errors[i] = c * c * table[4, i] * table[5, i]
     if kind < HOMOGRAPHY:
         return fit_affine(kind, table, errors)
 

@@ -45,12 +45,12 @@ def closeness(error: float, threshold: float) -> float:
 
 
 @step
-def score(errors: Floats, threshold: float) -> float:
-    """A count of inliers in which a closer one is worth more: the complement of Tukey's biweight loss."""
+def score(table: Table, errors: Floats, threshold: float) -> float:
+    """The inliers' worth, of which a closer one gives more: the complement of Tukey's biweight loss."""
     total = 0.0
     for i in range(len(errors)):
         c = closeness(errors[i], threshold)
-        total += c * c * c
+        total += c * c * c * table[5, i]
     return total
 
 

@@ -13,13 +13,12 @@ from numpy.typing import NDArray
 from geomtasks.geometry.compiled import stage, step
 from geomtasks.geometry.models import Floats, Table
 
-Indices = NDArray[np.int64]
+Indices = NDArray[np.uint64]
+"""Unsigned, which spares each use a test for a negative index."""
 SMALLEST_POOL = 3
 """In samples. A smaller pool would soon repeat itself."""
 TRUSTED_POOLS = 3
-"""Only the whole, the half and the quarter count towards stopping: a wrong model can fit all of a small pool."""
-CROWD = 32
-"""Neighbours beyond this many say no more about a match."""
+"""A wrong model can fit all of a small pool. So for stopping, those under a quarter count as the worst of the rest."""
 
 
 def draws_needed(chance: float, confidence: float) -> float:
@@ -30,6 +29,27 @@ def draws_needed(chance: float, confidence: float) -> float:
 
 
 _draws_needed = step(draws_needed)
+
+
+@stage
+def columns(table: Table, chosen: Indices) -> Table:
+    result = np.empty((6, len(chosen)))
+    for row in range(6):
+        for i in range(len(chosen)):
+            result[row, i] = table[row, chosen[i]]
+    return result
+
+
+@stage
+def thinned(table: Table, most: int) -> Table:
+    """At most this many matches: half of them the first, and half evenly spaced among the rest."""
+    n, half = table.shape[1], most // 2
+    if n <= most:
+        return table
+    chosen, spacing = np.empty(most, np.uint64), (n - half) / half
+    for i in range(most):
+        chosen[i] = i if i < half else half + int((i - half) * spacing)
+    return columns(table, chosen)
 
 
 @step
@@ -70,46 +90,12 @@ def iterations_for(
     """The iteration formula, with the chance of a sample of inliers averaged over the pools."""
     chance = 0.0
     for which in range(2):
-        inliers = start = 0
+        inliers, start, least = 0, 0, 1.0
         for level in range(min(pools, TRUSTED_POOLS) - 1, -1, -1):
             end = orders.shape[1] >> level
-            for i in range(start, end):
-                inliers += errors[orders[which, i]] < threshold * threshold
-            chance += (inliers / end) ** float(size)
-            start = end
+            for i in orders[which, start:end]:
+                inliers += errors[i] < threshold * threshold
+            pool_chance = (inliers / end) ** float(size)
+            chance, least, start = chance + pool_chance, min(least, pool_chance), end
+        chance += least * max(pools - TRUSTED_POOLS, 0)
     return _draws_needed(chance / (2 * pools), confidence)
-
-
-@stage
-def by_coherence(table: Table, order: Indices) -> None:
-    """Sort `order`, stably, so that matches come first when many others share their cell in both images."""
-    n = len(order)
-    side = int(1.4 * n**0.25) + 1  # Leaves about one random match in four cells.
-    cells = np.empty(n, np.int64)
-    counts = np.empty(side * side * side * side, np.int64)
-    crowds = np.empty(n, np.int64)
-    starts = np.empty(CROWD + 2, np.int64)
-    for i in range(n):
-        crowds[i] = 0
-    for shift in (0.0, 0.33, 0.67):
-        for cell in range(len(counts)):
-            counts[cell] = -1
-        for i in range(n):
-            cell = 0
-            for row in range(4):  # Normalised coordinates span about 4. The few beyond that join the outer cells.
-                position = (table[row, order[i]] / 4 + 0.5) * (side - 1) + shift
-                cell = cell * side + int(min(max(position, 0.0), side - 1.0))
-            cells[i] = cell
-            counts[cell] += 1
-        for i in range(n):
-            crowds[i] = min(crowds[i] + counts[cells[i]], CROWD)
-    for rank in range(CROWD + 2):
-        starts[rank] = 0
-    for i in range(n):
-        cells[i] = order[i]
-        starts[CROWD - crowds[i] + 1] += 1
-    for rank in range(CROWD):
-        starts[rank + 1] += starts[rank]
-    for i in range(n):
-        order[starts[CROWD - crowds[i]]] = cells[i]
-        starts[CROWD - crowds[i]] += 1

@@ -7,68 +7,35 @@ from numpy.typing import NDArray
 
 from geomtasks.geometry.algebra import NO_MODEL, product, rank_two, transposed
 from geomtasks.geometry.compiled import kernel, stage, step
-from geomtasks.geometry.models import FUNDAMENTAL, RIGID, SAMPLE_SIZES, Floats, Matrix, Points, Table
+from geomtasks.geometry.models import FUNDAMENTAL, HOMOGRAPHY, RIGID, SAMPLE_SIZES, Floats, Matrix, Nine, Points, Table
+from geomtasks.geometry.neighbours import kept_neighbours
+from geomtasks.geometry.polish import polish
 from geomtasks.geometry.ransac import WIDEST_GAP, Budget, ransac
-from geomtasks.geometry.refine import improve, new_scratch
-from geomtasks.geometry.residuals import score, squared_errors
-from geomtasks.geometry.sampling import Indices
-from geomtasks.geometry.support import beyond_chance, first_occurrences, keep_closest, usable
+from geomtasks.geometry.residuals import squared_errors
+from geomtasks.geometry.sampling import Indices, columns, thinned
+from geomtasks.geometry.support import GLANCE, beyond_chance, first_occurrences, keep_closest, usable
 
 MOST_SEARCHED = 4096
-"""RANSAC sees this many matches at most: the first half of them, and the rest evenly spaced. The polish sees all."""
-PLANE_WIDTH = 2.5
+"""RANSAC sees this many matches at most. The polish sees all."""
+LEAST_WORTH, FULL_SHARE = 0.05, 0.8
+"""To the search for F, a match is worth the former if it keeps no neighbours, and 1 if it keeps the latter share."""
+PLANE_WIDTH = 5.0
 """In thresholds: matches this near to a homography are on its plane."""
-PLANE_ITERATIONS = 64
-"""Enough to find a plane that holds half of F's inliers."""
-PARALLAX_ITERATIONS = 1000
-NOISE_WIDTHS = (4.0, 4.0, 4.0, 4.0, 4.0, 6.0)
-"""The polish's threshold in mean residuals. For Gaussian noise it is 4.7σ, where Tukey's loss is 95% efficient."""
-NARROWEST, WIDEST = 0.05, 6.0
-"""Limits, in starting thresholds, of the threshold that follows the noise."""
-INLIER_SHARE = 0.7
-"""Of the polish's threshold, within which a match is an inlier: about 3.3σ."""
+PLANE_ITERATIONS, PARALLAX_ITERATIONS = 64, 1000
+"""Enough to find a plane that holds half of F's inliers, and then an epipole that holds a tenth of the rest."""
+DOMINANT = 0.75
+"""A plane with this share of F's inliers must not choose the epipole, for its errors would outvote the rest."""
+ON_PLANE = 0.02
+"""The factor of squared errors on such a plane."""
+INLIER_WIDTH = 0.7
+"""The share of the polish's width within which a match is an inlier: about 3.3σ."""
+SEARCH_WIDTHS = (1.0, 1.0, 1.0, 1.0, 1.25, 0.5)
+"""The share of the polish's width at which to search again, if that is over twice the first threshold."""
+FEW, FEW_WIDTH = 40, 2.5
+"""An H with fewer inliers, and a minority, may fit just one patch: it is sought again at this many thresholds."""
 
-
-@step
-def _frame(xy: Points, kept: Indices) -> tuple[float, float, float]:
-    """The centroid of the kept points, and their root-mean-square distance from it along one axis."""
-    x = y = squares = 0.0
-    for i in kept:
-        x, y = x + xy[i, 0], y + xy[i, 1]
-    x, y = x / len(kept), y / len(kept)
-    for i in kept:
-        squares += (xy[i, 0] - x) * (xy[i, 0] - x) + (xy[i, 1] - y) * (xy[i, 1] - y)
-    return x, y, math.sqrt(squares / (2 * len(kept))) if squares > 0 else 1.0
-
-
-@stage
-def _columns(table: Table, chosen: Indices) -> Table:
-    result = np.empty((5, len(chosen)))
-    for row in range(5):
-        for i in range(len(chosen)):
-            result[row, i] = table[row, chosen[i]]
-    return result
-
-
-@stage
-def _where(errors: Floats, low: float, high: float) -> Indices:
-    """The matches whose error is from `low` up to `high`."""
-    found, count = np.empty(len(errors), np.int64), 0
-    for i in range(len(errors)):
-        found[count] = i
-        count += low * low <= errors[i] < high * high
-    return found[:count]
-
-
-@step
-def _mean_residual(errors: Floats, threshold: float, spent: int) -> float:
-    """Of the matches within the threshold, allowing for the `spent` that the model could fit exactly."""
-    total = count = 0.0
-    for i in range(len(errors)):
-        inside = errors[i] < threshold * threshold
-        total += math.sqrt(errors[i]) if inside else 0.0
-        count += inside
-    return total / max(count - spent, 0.5)
+Frame = tuple[float, float, float]
+"""The x and y that normalising takes to the origin, and the length that it takes to 1."""
 
 
 @kernel
@@ -78,86 +45,124 @@ def search(
     """Whether a model was found; its matrix, residuals and inliers; the final threshold; and the iterations."""
     n, size = len(xy0), SAMPLE_SIZES[kind]
     matrix, residuals, inliers = np.empty((3, 3)), np.empty(n), np.empty(n, np.bool_)
-    firsts0, firsts1 = first_occurrences(xy0, threshold), first_occurrences(xy1, threshold)
-    kept = usable(firsts0, firsts1)
+    firsts = first_occurrences(xy0, threshold), first_occurrences(xy1, threshold)
+    kept, crowded = usable(firsts[0], firsts[1])
     if len(kept) < size:
         return False, matrix, residuals, inliers, threshold, 0
 
-    x0, y0, scale0 = _frame(xy0, kept)
-    x1, y1, scale1 = _frame(xy1, kept)
+    frame0, frame1 = _frame(xy0, kept), _frame(xy1, kept)
     if kind <= RIGID or kind == FUNDAMENTAL:  # Lengths, and the Sampson distance, need one unit in both images.
-        scale0 = scale1 = math.sqrt(scale0 * scale1)
-    everything = np.empty((5, n))
-    for i in range(n):
-        everything[0, i], everything[1, i] = (xy0[i, 0] - x0) / scale0, (xy0[i, 1] - y0) / scale0
-        everything[2, i], everything[3, i] = (xy1[i, 0] - x1) / scale1, (xy1[i, 1] - y1) / scale1
-        everything[4, i] = 1.0
-    table = everything if len(kept) == n else _columns(everything, kept)
-    threshold /= scale1
+        length = math.sqrt(frame0[2] * frame1[2])
+        frame0, frame1 = (frame0[0], frame0[1], length), (frame1[0], frame1[1], length)
+    everything, pixels = _normalised(xy0, frame0, xy1, frame1), frame1[2]
+    table = everything if len(kept) == n else columns(everything, kept)
+    searched = thinned(table, np.int64(MOST_SEARCHED))
+    if kind == FUNDAMENTAL:
+        searched = _with_worth(searched)
 
-    count, half = min(len(kept), MOST_SEARCHED), MOST_SEARCHED // 2
-    spaced = np.empty(count, np.int64)
-    for i in range(count):
-        spaced[i] = i if i < half else half + (i - half) * (len(kept) - half) // (count - half)
-    searched = table if count == len(kept) else _columns(table, spaced)
     state = np.empty(1, np.uint64)
     state[0] = seed
-    budget = Budget(threshold, confidence, most)
-    model, iterations = ransac(kind, searched, searched, NO_MODEL, NO_MODEL, budget, state, None)
-
-    if kind == FUNDAMENTAL:  # Any F through a plane fits all of it, so the few matches off it must be searched apart.
-        errors = np.empty(count)
-        squared_errors(kind, model, searched, errors)
-        fitted = _columns(searched, _where(errors, 0.0, threshold))
-        if fitted.shape[1] > size:
-            on_plane = Budget(PLANE_WIDTH * threshold, confidence, PLANE_ITERATIONS)
-            plane, _ = ransac(kind - 1, fitted, fitted, NO_MODEL, NO_MODEL, on_plane, state, None)
-            squared_errors(kind - 1, plane, searched, errors)
-            off = _where(errors, on_plane.threshold, np.inf)
-            if len(off) >= 2 and count - len(off) > fitted.shape[1] // 2:
-                budget = Budget(threshold, confidence, min(most, PARALLAX_ITERATIONS))
-                model, _ = ransac(kind, searched, _columns(searched, off), plane, model, budget, state, None)
-
-    errors, scratch, width, reached = np.empty(len(kept)), new_scratch(), threshold, 0.0
-    squared_errors(kind, model, table, errors)
-    for _ in range(20):
-        if adapt:
-            wanted = NOISE_WIDTHS[kind] * _mean_residual(errors, width, size)
-            width = min(max(wanted, NARROWEST * threshold), WIDEST * threshold)
-        before, earlier = score(errors, width), reached
-        polished = improve(kind, model, table, errors, width, scratch, np.bool_(False))
-        squared_errors(kind, polished, table, errors)
-        reached = score(errors, width)
-        if not reached >= before:
+    start = threshold / pixels
+    model, iterations, width, sought, usual = NO_MODEL, 0, start, start, start
+    for _ in range(2):
+        budget = Budget(sought, confidence, most - iterations)
+        model, drawn = ransac(kind, searched, searched, NO_MODEL, model, budget, state, None)
+        iterations += drawn
+        if kind == FUNDAMENTAL:  # Any F through a plane fits all of it, so the few matches off it are searched apart.
+            inside = columns(searched, _between(kind, model, searched, 0.0, sought))
+            if inside.shape[1] > size:
+                budget = Budget(PLANE_WIDTH * sought, confidence, PLANE_ITERATIONS)
+                plane, _ = ransac(kind - 1, inside, inside, NO_MODEL, NO_MODEL, budget, state, None)
+                on = _between(kind - 1, plane, searched, 0.0, budget.threshold)
+                off = columns(searched, _between(kind - 1, plane, searched, budget.threshold, np.inf))
+                if off.shape[1] >= 2 and 2 * len(on) > inside.shape[1]:
+                    for i in on:
+                        searched[4, i] = ON_PLANE if len(on) > DOMINANT * inside.shape[1] else 1.0
+                    budget = Budget(sought, confidence, min(most, PARALLAX_ITERATIONS))
+                    model, _ = ransac(kind, searched, off, plane, model, budget, state, None)
+                    for i in on:
+                        searched[4, i] = 1.0
+        model, width = polish(kind, model, table, sought, usual if adapt else 0.0)
+        if SEARCH_WIDTHS[kind] * width > 2 * sought:
+            sought = SEARCH_WIDTHS[kind] * width
+        elif adapt and kind == HOMOGRAPHY and len(_between(kind, model, searched, 0.0, width)) < min(FEW, n // 2 + 1):
+            sought = usual = FEW_WIDTH * start
+        else:
             break
-        model = polished
-        if abs(reached - earlier) < 1e-3 * reached:
-            break
-    threshold = max(threshold, INLIER_SHARE * width)
+    limit = max(start, INLIER_WIDTH * width)
 
-    firsts, places = np.empty((2, len(kept)), np.int64), np.empty((2, n), np.int64)
-    for i in range(len(kept) - 1, -1, -1):
-        places[0, firsts0[kept[i]]] = places[1, firsts1[kept[i]]] = i
-    for i in range(len(kept)):
-        firsts[0, i], firsts[1, i] = places[0, firsts0[kept[i]]], places[1, firsts1[kept[i]]]
     if n == size and kind != FUNDAMENTAL:  # Nothing was selected, so chance had no part.
         found = model[0] == model[0]
     else:
-        found = len(kept) > size and beyond_chance(kind, model, table, firsts, threshold, min(threshold, WIDEST_GAP))
-
+        found = len(kept) > size and beyond_chance(kind, model, table, kept, firsts, limit, min(start, WIDEST_GAP))
+    threshold = max(threshold, INLIER_WIDTH * width * pixels)
     squared_errors(kind, model, everything, residuals)
     for i in range(n):
-        inliers[i] = residuals[i] < threshold * threshold
-        residuals[i] = math.sqrt(residuals[i]) * scale1
-    keep_closest(firsts0, residuals, inliers, everything)
-    keep_closest(firsts1, residuals, inliers, everything)
-
-    into0 = (1 / scale0, 0.0, -x0 / scale0, 0.0, 1 / scale0, -y0 / scale0, 0.0, 0.0, 1.0)
-    if kind == FUNDAMENTAL:
-        into1 = (1 / scale1, 0.0, -x1 / scale1, 0.0, 1 / scale1, -y1 / scale1, 0.0, 0.0, 1.0)
-        model = product(transposed(into1), product(rank_two(model), into0))
-    else:
-        model = product((scale1, 0.0, x1, 0.0, scale1, y1, 0.0, 0.0, 1.0), product(model, into0))
+        residuals[i] = math.sqrt(residuals[i]) * pixels
+        inliers[i] = residuals[i] < threshold
+    if crowded:
+        for image in range(2):
+            keep_closest(firsts[image], residuals, inliers, everything)
+    model = _in_pixels(kind, model, frame0, frame1)
     for i in range(9):
         matrix[i // 3, i % 3] = model[i]
-    return found, matrix, residuals, inliers, threshold * scale1, iterations
+    return found, matrix, residuals, inliers, threshold, iterations
+
+
+@step
+def _frame(xy: Points, kept: Indices) -> Frame:
+    """About the centroid of the kept points, and their root-mean-square distance from it along one axis."""
+    x = y = squares = 0.0
+    some = kept[:: len(kept) // GLANCE + 1]
+    for i in some:
+        x, y = x + xy[i, 0], y + xy[i, 1]
+    x, y = x / len(some), y / len(some)
+    for i in some:
+        squares += (xy[i, 0] - x) * (xy[i, 0] - x) + (xy[i, 1] - y) * (xy[i, 1] - y)
+    return x, y, math.sqrt(squares / (2 * len(some))) if squares > 0 else 1.0
+
+
+@stage
+def _normalised(xy0: Points, frame0: Frame, xy1: Points, frame1: Frame) -> Table:
+    n = len(xy0)
+    table = np.empty((6, n))
+    for row in range(4):
+        frame = frame0 if row < 2 else frame1
+        values, origin = (xy0 if row < 2 else xy1).reshape(2 * n)[row & 1 :], frame[row & 1]
+        for i in range(n):
+            table[row, i] = (values[2 * i] - origin) / frame[2]
+    for i in range(n):
+        table[4, i] = table[5, i] = 1.0
+    return table
+
+
+@step
+def _in_pixels(kind: int, model: Nine, frame0: Frame, frame1: Frame) -> Nine:
+    (x0, y0, s0), (x1, y1, s1) = frame0, frame1
+    left = (s1, 0.0, x1, 0.0, s1, y1, 0.0, 0.0, 1.0)
+    if kind == FUNDAMENTAL:
+        left, model = transposed((1 / s1, 0.0, -x1 / s1, 0.0, 1 / s1, -y1 / s1, 0.0, 0.0, 1.0)), rank_two(model)
+    return product(left, product(model, (1 / s0, 0.0, -x0 / s0, 0.0, 1 / s0, -y0 / s0, 0.0, 0.0, 1.0)))
+
+
+@stage
+def _with_worth(table: Table) -> Table:
+    shares, weighted = kept_neighbours(table), np.empty(table.shape)
+    for row in range(5):
+        for i in range(len(shares)):
+            weighted[row, i] = table[row, i]
+    for i in range(len(shares)):
+        share = min(shares[i] / FULL_SHARE, 1.0)
+        weighted[5, i] = LEAST_WORTH + (1 - LEAST_WORTH) * share * share
+    return weighted
+
+
+@stage
+def _between(kind: int, model: Nine, table: Table, low: float, high: float) -> Indices:
+    """The matches whose error is from `low` up to `high`."""
+    errors, found, count = np.empty(table.shape[1]), np.empty(table.shape[1], np.uint64), 0
+    squared_errors(kind, model, table, errors)
+    for i in range(len(errors)):
+        found[count] = i
+        count += low * low <= errors[i] < high * high
+    return found[:count]

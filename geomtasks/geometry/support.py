@@ -14,6 +14,8 @@ MOST_PARTNERS = 3
 """A point's first few matches are searched. More only let a model collapse onto it."""
 CELLS_PER_POINT = 8.0
 """Along each axis, at least. Cells are also never wider than the threshold."""
+GLANCE = 128
+"""Evenly spaced points that are enough to tell where all of them lie."""
 FALSE_ALARMS = 1e-3
 """A model is kept when random matches would give one as good less often than this."""
 MOST_MODELS = 1e10
@@ -26,41 +28,45 @@ MISMATCHES = 1024
 def first_occurrences(xy: Points, threshold: float) -> Indices:
     """For each point, the index of the first that is the same: in its cell, of a grid that few others would share."""
     n, bits = len(xy), 4
-    while 1 << bits < 4 * n:
+    while 1 << bits < 8 * n:
         bits += 1
     extent = 0.0
-    for i in range(n):
+    for i in range(0, n, n // GLANCE + 1):
         extent = max(extent, abs(xy[i, 0] - xy[0, 0]), abs(xy[i, 1] - xy[0, 1]))
     density = max(1 / threshold, CELLS_PER_POINT * math.sqrt(n) / extent) if extent > 0 else 1.0
-    slots, keys, firsts = np.empty(1 << bits, np.int64), np.empty(n, np.int64), np.empty(n, np.int64)
+    slots, keys, firsts = np.empty(1 << bits, np.int32), np.empty(n, np.uint64), np.empty(n, np.uint64)
     for slot in range(1 << bits):
         slots[slot] = -1
+    flat = xy.reshape(2 * n)
     for i in range(n):
-        keys[i] = math.floor(xy[i, 0] * density) + (math.floor(xy[i, 1] * density) << 32)
-        slot = np.int64((np.uint64(keys[i]) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - bits))
-        while slots[slot] >= 0 and keys[slots[slot]] != keys[i]:
-            slot = (slot + 1) & ((1 << bits) - 1)
-        if slots[slot] < 0:
-            slots[slot] = i
-        firsts[i] = slots[slot]
+        cell = np.int64(np.floor(flat[2 * i] * density)) + (np.int64(np.floor(flat[2 * i + 1] * density)) << 32)
+        keys[i] = np.uint64(cell) * np.uint64(0x9E3779B97F4A7C15)
+    for i in range(n):
+        slot = keys[i] >> np.uint64(64 - bits)
+        while slots[slot] >= 0 and keys[np.uint64(slots[slot])] != keys[i]:
+            slot = (slot + np.uint64(1)) & np.uint64((1 << bits) - 1)
+        firsts[i] = slots[slot] = i if slots[slot] < 0 else slots[slot]
     return firsts
 
 
 @stage
-def usable(firsts0: Indices, firsts1: Indices) -> Indices:
-    """The matches that repeat no earlier one, and are among the first few of both their points."""
-    n, count = len(firsts0), 0
-    partners, kept = np.empty((2, n), np.int64), np.empty(n, np.int64)
+def usable(firsts0: Indices, firsts1: Indices) -> tuple[Indices, bool]:
+    """The matches that repeat no earlier one and are among the first few of both their points; and if any were not."""
+    n, count, crowded = len(firsts0), 0, False
+    partners, kept = np.empty((2, n), np.uint8), np.empty(n, np.uint64)
     for i in range(n):
         a, b = firsts0[i], firsts1[i]
         partners[0, i] = partners[1, i] = 0
-        repeated = (a != i and firsts1[a] == b) or (b != i and firsts0[b] == a)
-        if not repeated and partners[0, a] < MOST_PARTNERS and partners[1, b] < MOST_PARTNERS:
+        if (np.int64(a) != i and firsts1[a] == b) or (np.int64(b) != i and firsts0[b] == a):
+            continue
+        if partners[0, a] < MOST_PARTNERS and partners[1, b] < MOST_PARTNERS:
             partners[0, a] += 1
             partners[1, b] += 1
             kept[count] = i
             count += 1
-    return kept[:count]
+        else:
+            crowded = True
+    return kept[:count], crowded
 
 
 @step
@@ -85,7 +91,9 @@ def _off_one_line(table: Table, members: Indices, gap: float) -> int:
         reach, off = gap * math.sqrt(dx * dx + dy * dy), 2
         for i in members:
             off += abs(dx * (table[row + 1, i] - table[row + 1, a]) - dy * (table[row, i] - table[row, a])) > reach
-        if 2 * (off - 2) < count and reach > 0:
+            if off > GLANCE:
+                break
+        if 2 * (off - 2) < count and off <= GLANCE and reach > 0:
             fewest = min(fewest, off)
     return fewest
 
@@ -96,37 +104,39 @@ def _log_choose(n: float, k: float) -> float:
 
 
 @stage
-def beyond_chance(kind: int, model: Nine, table: Table, firsts: Indices, threshold: float, gap: float) -> bool:
+def beyond_chance(
+    kind: int, model: Nine, table: Table, kept: Indices, firsts: tuple[Indices, Indices], threshold: float, gap: float
+) -> bool:
     """Whether random matches would rarely support any model this well, at the threshold or at a tighter one.
 
-    `firsts` is (2, N): for each match and image, the first match with the same point.
+    `table` holds the `kept` matches, and `firsts` are each image's `first_occurrences` among all of them.
     """
     n, size = table.shape[1], SAMPLE_SIZES[kind]
-    errors, members = np.empty(n), np.empty(n, np.int64)
+    errors, members = np.empty(n), np.empty(n, np.uint64)
     squared_errors(kind, model, table, errors)
     # Clustered points, or a model that collapses them, make chance inliers commoner than the frame's area suggests.
     mismatches, mismatch_errors = np.empty((5, min(MISMATCHES, n * (n - 1)))), np.empty(min(MISMATCHES, n * (n - 1)))
-    i, shift = 0, n // 2
-    for k in range(len(mismatch_errors)):
-        j = i + shift - (n if i + shift >= n else 0)
+    for start in range(0, len(mismatch_errors), n):
+        shift = (n // 2 + start // n - 1) % (n - 1) + 1
         for row in range(5):
-            mismatches[row, k] = table[row, j if 2 <= row < 4 else i]
-        i += 1
-        if i == n:
-            i, shift = 0, shift % (n - 1) + 1
+            source, target, offset = table[row], mismatches[row, start:], shift if 2 <= row < 4 else 0
+            for i in range(min(n, len(target))):
+                target[i] = source[np.uint64(i + offset - (n if i + offset >= n else 0))]
     squared_errors(kind, model, mismatches, mismatch_errors)
     models = min(_log_choose(float(n), float(size)), math.log(MOST_MODELS))
 
-    seen = np.empty((2, n), np.int64)
+    seen = np.empty((2, len(firsts[0])), np.bool_)
     for _ in range(12):
         count = 0
+        for i in range(seen.shape[1]):
+            seen[0, i] = seen[1, i] = False
         for i in range(n):
-            seen[0, i] = seen[1, i] = 0
-        for i in range(n):
-            if errors[i] < threshold * threshold and seen[0, firsts[0, i]] + seen[1, firsts[1, i]] == 0:
-                seen[0, firsts[0, i]] = seen[1, firsts[1, i]] = 1
-                members[count] = i
-                count += 1
+            a, b = firsts[0][kept[i]], firsts[1][kept[i]]
+            counts = (errors[i] < threshold * threshold) & ~(seen[0, a] | seen[1, b])
+            seen[0, a] |= counts
+            seen[1, b] |= counts
+            members[count] = i
+            count += counts
         if count <= size:
             return False
         extra = (_off_one_line(table, members[:count], gap) if kind >= AFFINE else count) - size

@@ -36,7 +36,7 @@ def estimate_textbook(
         raise InputError("sample_size must be at least 8, iterations at least 1, and normalisation at least 0")
     if len(xy0) < sample_size:
         return None
-    table = np.vstack([xy0.T, xy1.T, np.ones(len(xy0))]).copy()
+    table = np.vstack([xy0.T, xy1.T, np.ones((2, len(xy0)))]).copy()
     state = np.array([seed % 2**63], np.uint64)
     budget, textbook = Budget(float(threshold), 0.5, int(iterations)), Textbook(int(sample_size), float(normalisation))
     F = np.reshape(_search(table, budget, state, textbook), (3, 3))
