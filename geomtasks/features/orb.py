@@ -1,6 +1,7 @@
 """OpenCV's ORB, with its positions put right and a threshold that suits dim pictures too."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 import cv2
 import numpy as np
@@ -33,7 +34,9 @@ def detect(grey: NDArray[np.uint8], wanted: int, masks: Sequence[NDArray[np.bool
     if not points:
         return no_features(size, ORB_BYTES)
 
-    diameter, degrees, strength = np.array([(p.size, p.angle, p.response) for p in points], np.float32).T
+    diameter, degrees, strength = (
+        np.fromiter(map(attrgetter(field), points), np.float32, len(points)) for field in ("size", "angle", "response")
+    )
     # OpenCV multiplies a level's pixel by the level's nominal zoom, though its levels are centred and rounded in size.
     zoom = diameter[:, None] / orb.getPatchSize()
     xy = ((cv2.KeyPoint.convert(points) / zoom + 0.5) * size / np.rint(size / zoom) - 0.5).astype(np.float32)

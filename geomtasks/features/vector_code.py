@@ -1,6 +1,5 @@
 """How the vector kernels of SIFT, matching and retrieval are compiled, and the memory that they work in."""
 
-import hashlib
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -13,27 +12,24 @@ from numba import extending
 from numba.core import cgutils
 from numpy.typing import NDArray
 
+from geomtasks.kernel_cache import kernel_compiler
+
 CACHE_LINE = 64
 
 # These kernels allocate nothing, so they do without reference counts. Their sums keep their written order.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True, "_nrt": False}
 _INLINED = ("products.py", "tiles.py", "vector_code.py", "sift/*.py")
-_SOURCES = sorted(path for pattern in _INLINED for path in Path(__file__).parent.glob(pattern))
-_VERSION = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:8]
 
+kernel = kernel_compiler((path for pattern in _INLINED for path in Path(__file__).parent.glob(pattern)), **_OPTIONS)
+"""Compiles a function for Python to call."""
 intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 """Declares a function as LLVM code. Its callers leave out the first argument, which is numba's typing context."""
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile for Python to call. The cache goes by the name, so it lapses when code from another file changes."""
-    function.__qualname__ += f"_{_VERSION}"
-    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
-
-
 def step(function: Callable[..., Any]) -> Any:
     """Compile into the kernels that call it."""
-    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True, "forceinline": True})(function)
+    options = dict(_OPTIONS, no_cpython_wrapper=True, forceinline=True)
+    return numba.njit(**options)(function)
 
 
 def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:

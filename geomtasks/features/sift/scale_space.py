@@ -19,6 +19,7 @@ SIGMA = 1.0
 """Blur of an octave's first level. It is below Lowe's 1.6, which finds his finest scales without doubling the image."""
 LEVELS = LAYERS + 3
 RADIUS_IN_SIGMAS = 3.6
+"""A shorter kernel loses enough of its variance to shift the extrema in scale."""
 MARGIN = LANES
 """Room for a mirrored border beside a row, and above and below the image. No kernel's radius is larger."""
 STRIDE = 4 * LANES
