@@ -30,16 +30,17 @@ def stitcher(folder: Path) -> tuple[int, np.ndarray]:
 def main() -> None:
     cv2.setNumThreads(1)
     for folder in map(Path, sys.argv[1:] or sorted((DATA / "panoramas").iterdir())):
-        results, times = {run: run(folder) for run in (ours, stitcher)}, {ours: [], stitcher: []}
-        for _ in range(REPEATS):
-            for run, taken in times.items():
+        runs = {ours: [], stitcher: []}
+        for _ in range(1 + REPEATS):
+            for run, results in runs.items():
                 start = time.process_time()
-                run(folder)
-                taken.append(time.process_time() - start)
-        for run, (used, pixels) in results.items():
-            size = f"{pixels.shape[1]} × {pixels.shape[0]}"
-            print(f"{folder.name:8} {run.__name__:9} {1000 * np.median(times[run]):6.0f} ms  {used} photos  {size}")
-        print(f"{folder.name:8} {np.median(times[stitcher]) / np.median(times[ours]):.1f}× as fast")
+                used, pixels = run(folder)
+                results.append((1000 * (time.process_time() - start), used, pixels.size / 3e6))
+        medians = {run: np.median(results[1:], axis=0) for run, results in runs.items()}
+        for run, (milliseconds, _, megapixels) in medians.items():
+            used = sorted({used for _, used, _ in runs[run]})
+            print(f"{folder.name:8} {run.__name__:9} {milliseconds:6.0f} ms  {megapixels:.2f} MP  photos used: {used}")
+        print(f"{folder.name:8} {medians[stitcher][0] / medians[ours][0]:.1f}× as fast")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ CYLINDER_ANGLE = np.radians(55)
 """Past this above or below the horizon, a cylinder stretches it over three times."""
 TURNING_ERROR = 0.02
 """The median error, in photo sides, under which a turning camera explains the matches. It allows for a hand's sway."""
-STIFFNESS = 0.5
+STIFFNESS = 0.05
 """How firmly a homography is held to its camera's rotation while it takes up that sway."""
 FOCALS = np.geomspace(0.2, 20, 100)
 """The focal lengths to start from, in photo sides."""

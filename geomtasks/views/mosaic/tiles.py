@@ -11,7 +11,9 @@ from geomtasks.views.mosaic.links import Photo, in_threads
 
 CLIPPED = 250
 """A level this high says nothing about exposure."""
-SEAM_FREEDOM = 0.1
+DETAIL_GAIN = 3
+"""Makes a seam go round a faint edge, where OpenCV would rather keep it short."""
+SEAM_FREEDOM = 0.15
 """How far a seam may stray from midway between two photos' centres, in photo sides."""
 
 
@@ -75,12 +77,18 @@ def cut_seams(tiles: list[Tile], M: np.ndarray, canvas: Canvas) -> list[Tile]:
     tiles = _near_their_centres(tiles, M, canvas)
     finder = cv2.detail.GraphCutSeamFinder("COST_COLOR")
     masks = finder.find(
-        [tile.pixels.astype(np.float32) for tile in tiles],
+        [_detail(tile.pixels) for tile in tiles],
         [tile.box[:2] for tile in tiles],
         [tile.mask.copy() for tile in tiles],
     )
     cut = [Tile(tile.photo, tile.box, tile.pixels, mask.get()) for tile, mask in zip(tiles, masks, strict=True)]
     return [tile.trimmed() for tile in cut if tile.mask.any()]
+
+
+def _detail(pixels: np.ndarray) -> np.ndarray:
+    """What a seam would break. Blending hides a difference in shading, so that must not steer it."""
+    levels = pixels.astype(np.float32)
+    return DETAIL_GAIN * (levels - cv2.blur(levels, (9, 9)))
 
 
 def _thinned(tiles: list[Tile], canvas: Canvas) -> list[Tile]:
@@ -91,7 +99,7 @@ def _thinned(tiles: list[Tile], canvas: Canvas) -> list[Tile]:
     kept: list[Tile] = []
     for tile in tiles:
         shifts = np.abs(np.array([other.box for other in kept]).reshape(-1, 4) - tile.box).max(axis=1)
-        is_repeat = np.any(shifts < SEAM_FREEDOM * max(tile.box[2:]))
+        is_repeat = np.any(shifts < SEAM_FREEDOM / 2 * max(tile.box[2:]))
         if is_repeat and np.mean((cover[tile.window] == 1) & (tile.mask > 0)) < 0.005:
             cover[tile.window] -= tile.mask > 0
         else:
