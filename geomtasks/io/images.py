@@ -88,8 +88,6 @@ def decode(data: bytes, max_size: int | None = None, *, colour: bool = False) ->
 
 
 def _decode(data: bytes, max_size: int | None, mode: str) -> Picture:
-    from PIL.Image import Resampling
-
     image, metadata, turn = _open(data)
     size = image.size
     scale = min(1.0, max_size / max(size)) if max_size else 1.0
@@ -98,7 +96,7 @@ def _decode(data: bytes, max_size: int | None, mode: str) -> Picture:
     _, frame = image.draft(mode, reduced) or (None, (0, 0, *size))
 
     def shown(layer: Image) -> NDArray[np.uint8]:
-        return _upright(np.asarray(layer.resize(reduced, Resampling.BICUBIC, frame, reducing_gap=2)), turn)
+        return _upright(_reduced(layer, frame[2:], reduced), turn)
 
     image, alpha = _flattened(image, mode)
     opaque = None if alpha is None else shown(alpha) >= 128
@@ -186,6 +184,21 @@ def _flattened(image: Image, mode: str) -> tuple[Image, Image | None]:
     if image.mode == "LAB":
         image = image.convert("RGB")
     return image if image.mode == mode else image.convert(mode), None
+
+
+def _reduced(image: Image, frame: tuple[float, ...], size: tuple[int, int]) -> NDArray[np.uint8]:
+    """The image's first `frame` columns and rows, which need not be whole numbers, resampled to `size`."""
+    if frame == size:
+        return np.asarray(image)
+    import cv2
+
+    factor = max(1, int(min(frame[0] / size[0], frame[1] / size[1]) / 1.5))
+    pixels = np.asarray(image.reduce(factor) if factor > 1 else image)
+    fx, fy = factor * size[0] / frame[0], factor * size[1] / frame[1]
+    # Against aliasing, blur by 0.4 px of the result, less what the source and linear sampling have already.
+    if (variance := 0.16 * (1 / (fx * fy) - 1) - 1 / 6) > 0:
+        pixels = cv2.GaussianBlur(pixels, (0, 0), math.sqrt(variance))  # type: ignore[assignment]
+    return cv2.resize(pixels, None, fx=fx, fy=fy)[: size[1], : size[0]]  # type: ignore[return-value]
 
 
 def _upright(pixels: NDArray[np.uint8], orientation: int) -> NDArray[np.uint8]:

@@ -166,6 +166,7 @@ def test_damage_gives_a_picture_or_a_reason(format, at, junk):
         assert "\n" not in str(error)
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_a_200_megapixel_photo_is_read():
     picture = decode(saved(Image.new("L", (16320, 12240), 90), "JPEG"), 1600)
     assert (picture.size, picture.pixels.shape) == ((16320, 12240), (1200, 1600))
@@ -194,3 +195,8 @@ def test_every_real_file_is_read(data):
         assert difference(pictures[name].pixels, pictures[upright].pixels) < 5
     assert pictures["samplefilehub.heif"].size == (640, 426)
     assert pictures["16bit.cropped.tif"].pixels.std() > 3
+
+
+@pytest.mark.parametrize(("shape", "reduced"), [((1, 5000), (1, 100)), ((5000, 3), (100, 1)), ((1, 1), (1, 1))])
+def test_slivers_are_reduced_too(shape, reduced):
+    assert np.array_equal(decode(saved(np.full(shape, 77, np.uint8), "PNG"), 100).pixels, np.full(reduced, 77))
