@@ -27,7 +27,7 @@ REPEATS = 3
 COLMAP = "import pycolmap, sys; pycolmap.extract_features(*sys.argv[1:3]); getattr(pycolmap, sys.argv[3])(sys.argv[1])"
 WITHOUT_AVX512 = {
     "NUMBA_CPU_NAME": "haswell",
-    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+f16c,+lzcnt,+popcnt,+sse4.1,+sse4.2,+ssse3",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
     "OPENCV_CPU_DISABLE": "AVX512-SKX",
     "OPENCV_IPP": "avx2",

@@ -21,6 +21,8 @@ from benchmarks.data import DATA
 from benchmarks.process import GEOMTASKS, match, measure
 
 GRID, VIEW, STEP = 4, (160, 120), (53, 40)
+KEYPOINTS = 128
+"""Few, so that the cost of the job around the kernels shows, and 100,000 images fit a small machine."""
 FORMS = (lambda photo: photo, ImageOps.mirror, ImageOps.invert, lambda photo: ImageOps.invert(ImageOps.mirror(photo)))
 
 
@@ -46,7 +48,7 @@ def write_views(folder: Path, count: int) -> set[tuple[str, str]]:
 def run(folder: Path, count: int) -> None:
     images, store = folder / "images", folder / "store"
     true = write_views(images, count)
-    first = match(images, store)
+    first = match(images, store, "--max-features", KEYPOINTS)
     summary = first.summary
     again, status = match(images, store), measure(GEOMTASKS, "status", store)
     started = time.perf_counter()

@@ -61,4 +61,4 @@ spec:
             - secretRef: {name: geomtasks-s3}
           resources:
             requests: {cpu: "2", memory: 8Gi}
-            limits: {nvidia.com/gpu: 1}
+            limits: {nvidia.com/gpu: "1"}

@@ -15,9 +15,12 @@ def reconcile(given: S, remembered: Mapping[str, Any]) -> tuple[S, set[str]]:
     """
     stored = given.stored()
     remembered = {name: value for name, value in remembered.items() if name in stored}
-    settings = type(given).parse(**{**remembered, **given.model_dump(exclude_unset=True)})
+    explicit = given.model_dump(exclude_unset=True)
+    changed = {name for name, value in explicit.items() if remembered.get(name, value) != value}
+    kept = {name: value for name, value in remembered.items() if changed.isdisjoint(stored[name].follows)}
+    settings = type(given).parse(**{**kept, **explicit})
     values, outdated = to_record(settings), set()
-    for name, old in remembered.items():
+    for name, old in kept.items():
         if (stage := stored[name].stage) and values[name] != old:
             if not settings.recompute:
                 raise InputError(

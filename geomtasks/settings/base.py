@@ -18,6 +18,8 @@ class Stored:
     """
 
     stage: str | None = None
+    follows: tuple[str, ...] = ()
+    """Settings that its default depends on. When one of them changes, an omitted value takes the new default."""
 
 
 Where = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)]
