@@ -10,31 +10,32 @@ from geomtasks.cli.output import printable
 from geomtasks.errors import GeomtasksError
 
 COMMANDS = {
-    "demo": "demo",
-    "match": "jobs",
-    "triplets": "learning",
-    "train": "learning",
-    "evaluate": "learning",
-    "status": "jobs",
-    "report": "outputs",
-    "export": "outputs",
-    "mosaic": "outputs",
-    "estimate": "geometry",
-    "calibrate": "geometry",
-    "morph": "geometry",
-    "study": "study",
-    "serve": "jobs",
+    "demo": ("demo", "Run the whole product on bundled photos."),
+    "match": ("jobs", "Find which images overlap, their matches, F and H."),
+    "status": ("jobs", "Say what is done, pending and skipped in a store."),
+    "report": ("outputs", "Write one self-contained page about a store."),
+    "export": ("outputs", "Write a store's results for COLMAP, for hloc, or as CSV."),
+    "triplets": ("learning", "Cut HomographyNet training data from photos."),
+    "train": ("learning", "Train a network on a store's triplets."),
+    "evaluate": ("learning", "Score models and baselines on a store's triplets."),
+    "estimate": ("geometry", "Estimate one model from two images or two point files."),
+    "calibrate": ("geometry", "Find a camera from points in 2D and 3D."),
+    "study": ("study", "Sweep the textbook RANSAC's settings over a store's pairs."),
+    "mosaic": ("outputs", "Join overlapping photos into one picture."),
+    "morph": ("geometry", "Morph one image into another along pairs of lines."),
+    "serve": ("jobs", "Run Prefect, Dask and scheduled jobs on this machine."),
 }
-"""Each command, and the module of this package that holds its function, or its Typer group, of the same name."""
+"""For each command, the module here that holds its function or Typer group of the same name, and its line of help."""
 
 
 def main() -> None:
     """Run the command that `sys.argv` names. A user's mistake ends it with one line on standard error."""
     app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback()(_options)
-    for name in [name for name in COMMANDS if sys.argv[1:2] == [name]] or COMMANDS:
-        command = getattr(import_module(f"{__name__}.{COMMANDS[name]}"), name)
-        if isinstance(command, typer.Typer):
+    for name, (module, summary) in COMMANDS.items():
+        if name not in sys.argv:
+            app.command(name, help=summary)(lambda: None)  # Only listed.
+        elif isinstance(command := getattr(import_module(f"{__name__}.{module}"), name), typer.Typer):
             app.add_typer(command, name=name)
         else:
             app.command(name)(command)
