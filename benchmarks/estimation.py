@@ -8,6 +8,7 @@ import json
 import sys
 import time
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache, partial
 
 import cv2
@@ -77,7 +78,7 @@ def posed():
             xy0, xy1 = matched(scene / "images" / a, scene / "images" / b)
             if (scores.sampson(scores.true_fundamental(camera0, camera1), xy0, xy1) < 1).sum() >= OVERLAPPING:
                 problems.append((xy0, xy1, partial(error, xy0, xy1, (camera0, camera1))))
-    compare("pose AUC", "fundamental", problems, (0.35, 0.5, 0.75, 1.5), scores.pose_auc)
+    compare("pose AUC", "fundamental", problems, (0.4, 0.75, 1.5), scores.pose_auc)
 
 
 def planar():
@@ -136,23 +137,34 @@ def landmarks():
 
 
 def barrel():
-    """Inliers of each photo with its next two, counted where the keypoint lies in the straight photo."""
-    counts = defaultdict(int)
-    for scene, k in itertools.product(sorted((DATA / "posed").iterdir()), (0, -BARREL)):
-        photos = [cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in sorted((scene / "images").iterdir())]
-        centre = (np.array(photos[0].shape[::-1]) - 1) / 2
-        lens = geomtasks.RadialDistortion((k,), tuple(centre), float(np.hypot(*centre)))
-        # A quarter of a pixel's shift blurs the straight photos about as much as resampling blurs the bent ones.
-        shift = geomtasks.Transform([[1, 0, 0.25], [0, 1, 0.25], [0, 0, 1]], "translation")
-        found = [geomtasks.extract((lens if k else shift).warp(photo)) for photo in photos]
-        for f0, f1 in [*itertools.pairwise(found), *zip(found, found[2:], strict=False)]:
-            if view := two_view.verify(f0, f1, geomtasks.match(f0, f1, ratio=two_view.RATIO), seed=0):
-                straight = lens.inverse(f0.xy[view.inliers[:, 0]])
-                counts[scene.name, k] += np.sum(np.hypot(*(straight - centre).T) > OUTER * lens.unit)
-    print("\n| outer inliers | straight | barrel | kept |\n|---|---|---|---|")
-    for name in sorted({name for name, _ in counts}):
-        straight, bent = counts[name, 0], counts[name, -BARREL]
-        print(f"| {name} | {straight:,} | {bent:,} | {bent / straight:.1%} |")
+    """Outer inliers of each photo with the next: straight, then with the keypoints or the photos distorted."""
+    print(
+        "\n| outer inliers | straight | keypoints distorted | photos distorted | their raw matches |\n"
+        + "|---" * 5
+        + "|"
+    )
+    for scene in sorted((DATA / "posed").iterdir()):
+        paths = sorted((scene / "images").iterdir())
+        straight = [features(path) for path in paths]
+        centre = (np.array(straight[0].size) - 1) / 2
+        lens = geomtasks.RadialDistortion((-BARREL,), tuple(centre), float(np.hypot(*centre)))
+        moved = [replace(f, xy=lens(f.xy).astype(np.float32)) for f in straight]
+        bent = [geomtasks.extract(lens.warp(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE))) for path in paths]
+        edge = OUTER * lens.unit
+        bent_edge = edge * (1 - BARREL * OUTER**2)
+        counts = [outer_counts(straight, centre, edge), *(outer_counts(f, centre, bent_edge) for f in (moved, bent))]
+        kept = counts[1][0] / counts[0][0], *(counts[2] / counts[0])
+        print(f"| {scene.name} | {counts[0][0]:,} |", *(f"{share:.1%} |" for share in kept))
+
+
+def outer_counts(images, centre, radius):
+    """Of inliers and of raw matches."""
+    counts = np.zeros(2, int)
+    for f0, f1 in itertools.pairwise(images):
+        matches = geomtasks.match(f0, f1, ratio=two_view.RATIO)
+        view, outer = two_view.verify(f0, f1, matches, seed=0), np.hypot(*(f0.xy - centre).T) > radius
+        counts += outer[view.inliers[:, 0]].sum() if view else 0, outer[matches.indices[:, 0]].sum()
+    return counts
 
 
 PARTS = {part.__name__: part for part in (posed, planar, tentatives, affine, sizes, landmarks, barrel)}

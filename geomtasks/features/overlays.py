@@ -19,6 +19,10 @@ UPRIGHT = 0.005
 """Radians by which a fitted overlay may seem to turn."""
 FIXED_COVERAGE = 0.3
 """Matches that stay in place are an overlay when they are in under this share of the cells that have keypoints."""
+STAMP_SHARE = 0.4
+"""Of the matches around them. With less, they may be just the place where a moving scene stands still."""
+TEXT_LINE = (0.6, 0.06)
+"""The shares of the width and height within which a line of text lies."""
 MOVED_EXTENT = 0.15
 """Matches that moved or zoomed are an overlay when the box around them has under this share of those cells."""
 
@@ -28,12 +32,12 @@ def on_overlay(keypoints0: Keypoints, keypoints1: Keypoints, pairs: NDArray[np.i
     matched0, matched1 = keypoints0[pairs[:, 0]], keypoints1[pairs[:, 1]]
     xy0, xy1 = matched0[:, :2], matched1[:, :2]
     covered = np.zeros(len(pairs), bool)
-    fixed = np.hypot(*(xy1 - xy0).T) < TOLERANCE
+    fixed = in_place(matched0, matched1)
     if fixed.sum() >= LEAST_MATCHES:
-        shared = np.intersect1d(_cells(keypoints0[:, :2]), _cells(keypoints1[:, :2]))
-        if len(np.unique(_cells(xy0[fixed]))) >= FIXED_COVERAGE * len(shared):
+        if len(np.unique(_cells(xy0[fixed]))) >= FIXED_COVERAGE * _shared_cells(keypoints0[:, :2], keypoints1[:, :2]):
             return covered
-        covered = _beside(xy0, fixed) & _beside(xy1, fixed)
+        near = _beside(xy0, fixed) & _beside(xy1, fixed)
+        covered = near if fixed.sum() >= STAMP_SHARE * near.sum() else fixed
 
     # Photos of different sizes carry their overlays at different places and scales, each of them its own.
     upright = np.cos(matched1[:, 3] - matched0[:, 3]) > 0.95
@@ -42,18 +46,35 @@ def on_overlay(keypoints0: Keypoints, keypoints1: Keypoints, pairs: NDArray[np.i
         if fit is None or abs(fit.matrix[1, 0]) > UPRIGHT * fit.matrix[0, 0] or 3 * fit.inliers.sum() < len(left):
             break
         moved = keypoints0[:, :2] * fit.matrix[0, 0] + fit.matrix[:2, 2]
-        shared = np.intersect1d(_cells(moved), _cells(keypoints1[:, :2]))
         members = left[fit.inliers]
         low, high = np.quantile(xy1[members], [0.05, 0.95], axis=0)
-        if np.prod((high - low) / CELL + 1) >= MOVED_EXTENT * len(shared):
+        if np.prod((high - low) / CELL + 1) >= MOVED_EXTENT * _shared_cells(moved, keypoints1[:, :2]):
             break
         covered |= _beside(xy0, members) & _beside(xy1, members)
+    if len(left) >= LEAST_MATCHES and _in_one_line_of_text(xy0[left], xy1[left], keypoints0):
+        covered[left] = True
     return covered
+
+
+def _in_one_line_of_text(xy0: NDArray[np.float64], xy1: NDArray[np.float64], keypoints0: Keypoints) -> bool:
+    """Stamps of different dates match digit to like digit, by no one motion."""
+    both = np.sort(np.concatenate([xy0, xy1]), axis=0)
+    extent = both[-1 - len(both) // 10] - both[len(both) // 10]
+    return bool((extent < np.multiply(TEXT_LINE, [np.ptp(keypoints0[:, 0]), np.ptp(keypoints0[:, 1])])).all())
+
+
+def in_place(matched0: Keypoints, matched1: Keypoints) -> NDArray[np.bool_]:
+    """Which matches, whose keypoints these are, did not move."""
+    return np.hypot(matched1[:, 0] - matched0[:, 0], matched1[:, 1] - matched0[:, 1]) < TOLERANCE
 
 
 def _cells(xy: NDArray[np.float64]) -> NDArray[np.int64]:
     column, row = np.floor(xy / CELL).astype(np.int64).T
     return column + (row << 20)
+
+
+def _shared_cells(xy0: NDArray[np.float64], xy1: NDArray[np.float64]) -> int:
+    return len(set(_cells(xy0).tolist()).intersection(_cells(xy1).tolist()))
 
 
 def _beside(xy: NDArray[np.float64], members: NDArray) -> NDArray[np.bool_]:

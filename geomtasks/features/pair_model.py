@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from geomtasks.features.coherence import Keypoints
 from geomtasks.features.guided import Pairs, guided_matches
-from geomtasks.features.keypoints import Features
+from geomtasks.features.keypoints import ORB_BYTES, Features
 from geomtasks.geometry.lens import refine, straightened
 from geomtasks.geometry.models import FUNDAMENTAL, Floats, Matrix, Table, standard_scale
 
 UNIT = 1000.0
 """Working pixels to the unit in which models are refined, so that coordinates are near 1."""
-PRECISE_SCALE = 3.0
-"""Working pixels. Keypoints of a larger scale than this are placed less precisely, in proportion."""
+SIFT_VARIANCE, ORB_VARIANCE = (0.85, 0.3), (1.0, 1.0)
+"""Of a match's position, in square working pixels: a fixed part, and a part for its scales over their images' mean."""
+LOOSE = (500, 200, 60, 30, 30)
+"""Working pixels, for a fit to all inliers in spite of their distortion."""
 NO_LENSES = np.zeros(2)
 _TO_UNITS = np.array([1 / UNIT, 1 / UNIT, 1])
 
@@ -41,6 +43,15 @@ class View:
     def keypoints(self) -> Keypoints:
         return self.keypoints_at(slice(None))
 
+    @cached_property
+    def mean_scale(self) -> float:
+        return float(self.keypoints[:, 2].mean())
+
+    @property
+    def corner(self) -> float:
+        """Its distance from the centre, in units."""
+        return float(np.hypot(*self.features.size)) / (2 * self.features.pixel * UNIT)
+
     def straight_keypoints(self, k: float) -> Keypoints:
         return (
             np.hstack([straightened(self.keypoints[:, :2], k / UNIT**2), self.keypoints[:, 2:]])
@@ -59,7 +70,8 @@ def match_table(view0: View, view1: View, pairs: Pairs) -> Table:
     keypoints0, keypoints1 = view0.keypoints.take(pairs[:, 0], axis=0), view1.keypoints.take(pairs[:, 1], axis=0)
     table = np.ones((6, len(pairs)))
     table[:2], table[2:4] = keypoints0.T[:2] / UNIT, keypoints1.T[:2] / UNIT
-    table[4] = 1 / (0.75 + keypoints0[:, 2] * keypoints1[:, 2] / PRECISE_SCALE**2)
+    fixed, scaled = ORB_VARIANCE if view0.features.descriptors.shape[1] == ORB_BYTES else SIFT_VARIANCE
+    table[4] = 1 / (fixed + scaled / (view0.mean_scale * view1.mean_scale) * keypoints0[:, 2] * keypoints1[:, 2])
     return table
 
 
@@ -91,10 +103,14 @@ class PairModel:
         """Further matches within the threshold."""
         left = _TO_UNITS if self.kind == FUNDAMENTAL else 1 / _TO_UNITS
         keypoints = view0.straight_keypoints(self.lenses[0]), view1.straight_keypoints(self.lenses[1])
-        descriptors = (np.require(view.features.descriptors, np.uint8, "CW") for view in (view0, view1))
+        descriptors = (np.require(view.features.descriptors, np.uint8, ["C", "W"]) for view in (view0, view1))
         return guided_matches(
             self.kind, left[:, None] * self.matrix * _TO_UNITS, threshold, known, *keypoints, *descriptors
         )
+
+    def as_photographed(self, inliers: Table) -> PairModel:
+        """Without lenses: the matrix that fits the inliers best where they lie."""
+        return replace(self, lenses=NO_LENSES).refined(inliers, *LOOSE) if self.lenses.any() else self
 
     def in_pixels(self, view0: View, view1: View) -> Matrix:
         """The matrix between full-size pixels. It must have no lenses."""

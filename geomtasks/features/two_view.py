@@ -1,6 +1,6 @@
 """Verify a pair of images: decide whether its matches show one scene, and find its F, H, kind and inliers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -8,19 +8,24 @@ import numpy as np
 from geomtasks.features.coherence import agreeing_neighbours
 from geomtasks.features.guided import Pairs
 from geomtasks.features.keypoints import SIFT_BYTES, Features, Matches
-from geomtasks.features.overlays import on_overlay
-from geomtasks.features.pair_model import NO_LENSES, PairModel, View, match_table
+from geomtasks.features.overlays import in_place, on_overlay
+from geomtasks.features.pair_model import PairModel, View, match_table
 from geomtasks.geometry.estimate import estimate
+from geomtasks.geometry.lens import STRONGEST
 from geomtasks.geometry.models import FUNDAMENTAL, HOMOGRAPHY, MODELS, Matrix, Table
 
 RATIO = 0.9
 """The ratio test for matches that go to `verify`. It is loose, because coherence removes what it lets through."""
 LEAST_NEIGHBOURS = 2
-"""A match is searched when this many others move with it."""
-LEAST_COHERENT = 8
+"""A match is searched when more than this many others move with it, or just this many if such matches are few."""
+LEAST_COHERENT = 6
+WEAK = 30
+"""With fewer coherent matches than this, guided matching starts before there is a model."""
 LEAST_INLIERS = 15
 """As in COLMAP, whose mapper ignores weaker pairs."""
-TIGHT = {FUNDAMENTAL: 0.75, HOMOGRAPHY: 2.5}
+LEAST_EVIDENCE, DISTINCTIVE = 13, 0.8
+"""Guided matching can grow any look-alike, so a pair also needs raw inliers. Those under this ratio count twice."""
+TIGHT = {FUNDAMENTAL: 0.65, HOMOGRAPHY: 2.5}
 """Working pixels within which matches shape a model."""
 WIDE = {FUNDAMENTAL: 2.0, HOMOGRAPHY: 4.0}
 """Working pixels within which a match is an inlier."""
@@ -31,9 +36,10 @@ LENS_MATCHES = 30
 """Fewer inliers than this cannot show a lens."""
 LENS_GAIN = 0.03
 """Lenses are believed when they raise the score by this share, and by three matches."""
-GROWTH = 1.5
-"""Guided matching is repeated, up to ROUNDS times, while it multiplies the inliers by this."""
-ROUNDS = 3
+LENS_SLACK = 1.5
+"""Inliers may be this much farther through a lens, which one number describes only roughly."""
+ROUNDS, GROWTH, PLENTY = 3, 1.5, 200
+"""Guided matching is repeated while it multiplies the inliers by GROWTH, until there are PLENTY."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +61,14 @@ class TwoView:
 def verify(f0: Features, f1: Features, matches: Matches, *, seed: int, guided: bool = True) -> TwoView | None:
     """The geometry of two images, or None if their matches show none."""
     view0, view1 = View(f0), View(f1)
-    coherent = _coherent(view0, view1, matches.indices)
+    coherent = _agreeing(view0, view1, matches.indices)
     if len(coherent) < LEAST_COHERENT:
+        return None
+    stamped = on_overlay(view0.keypoints, view1.keypoints, coherent)
+    coherent = coherent[~stamped]
+    if guided and len(coherent) < WEAK:
+        coherent = _grown(view0, view1, coherent)
+    if _evidence(matches, coherent, len(f0)) < LEAST_EVIDENCE:
         return None
     table = match_table(view0, view1, coherent)
     F, H = (_search(kind, view0, view1, coherent, table, seed) for kind in (FUNDAMENTAL, HOMOGRAPHY))
@@ -64,30 +76,14 @@ def verify(f0: Features, f1: Features, matches: Matches, *, seed: int, guided: b
     if model is None:
         return None
 
-    tight, wide = TIGHT[model.kind], WIDE[model.kind]
-    pairs = coherent[model.residuals < wide]
-    for _ in range(ROUNDS if guided else 0):
-        before = len(pairs)
-        pairs = np.concatenate([pairs, model.guided(view0, view1, pairs, wide)])
-        table = match_table(view0, view1, pairs)
-        model = model.refined(table, 2 * tight, 1.4 * tight, tight, tight, tight, lenses=bool(model.lenses.any()))
-        pairs = pairs[model.residuals < wide]
-        if len(pairs) < GROWTH * before:
-            break
-    if len(pairs) < LEAST_INLIERS:
+    pairs = coherent[model.residuals < _wide(model)]
+    if guided:
+        model, pairs = _guided(model, view0, view1, pairs)
+        if stamped.any():
+            pairs = pairs[~in_place(view0.keypoints[pairs[:, 0]], view1.keypoints[pairs[:, 1]])]
+    if len(pairs) < LEAST_INLIERS or _evidence(matches, pairs, len(f0)) < LEAST_EVIDENCE:
         return None
-
-    table = match_table(view0, view1, pairs)
-    if model.kind == HOMOGRAPHY:
-        return TwoView("planar", None, _as_photographed(model, table).in_pixels(view0, view1), pairs)
-    F_matrix = _as_photographed(model, table).in_pixels(view0, view1)
-    if H is not None:
-        H = H.refined(table, TIGHT[HOMOGRAPHY], TIGHT[HOMOGRAPHY])
-        on_plane = H.residuals < WIDE[HOMOGRAPHY]
-        if on_plane.sum() >= LEAST_INLIERS:
-            H_matrix = _as_photographed(H, table.compress(on_plane, axis=1)).in_pixels(view0, view1)
-            return TwoView("planar" if on_plane.mean() > PLANAR_SHARE else "general", F_matrix, H_matrix, pairs)
-    return TwoView("general", F_matrix, None, pairs)
+    return _result(model, H, view0, view1, pairs)
 
 
 def warm_up() -> None:
@@ -98,14 +94,17 @@ def warm_up() -> None:
     verify(features, features, Matches(np.arange(64, dtype=np.int32).repeat(2).reshape(-1, 2), ones), seed=0)
 
 
-def _coherent(view0: View, view1: View, pairs: Pairs) -> Pairs:
-    """The matches that move with their neighbours, and are not on a watermark."""
-    if len(pairs) >= LEAST_COHERENT:
-        neighbours = agreeing_neighbours(view0.keypoints_at(pairs[:, 0]), view1.keypoints_at(pairs[:, 1]))
-        pairs = pairs[neighbours >= LEAST_NEIGHBOURS].astype(np.int32)
-    if len(pairs) >= LEAST_COHERENT:
-        pairs = pairs[~on_overlay(view0.keypoints, view1.keypoints, pairs)]
-    return pairs
+def _agreeing(view0: View, view1: View, pairs: Pairs) -> Pairs:
+    """The matches that move with their neighbours."""
+    neighbours = agreeing_neighbours(view0.keypoints_at(pairs[:, 0]), view1.keypoints_at(pairs[:, 1]))
+    sure = neighbours > LEAST_NEIGHBOURS
+    return pairs[sure if sure.sum() >= LEAST_INLIERS else neighbours >= LEAST_NEIGHBOURS].astype(np.int32)
+
+
+def _grown(view0: View, view1: View, pairs: Pairs) -> Pairs:
+    """Too few matches may fix no model. Seek more around them, with no line to keep to."""
+    anywhere = PairModel.start(FUNDAMENTAL, np.ones((3, 3)))
+    return _agreeing(view0, view1, np.concatenate([pairs, anywhere.guided(view0, view1, pairs, np.inf)]))
 
 
 def _search(kind: int, view0: View, view1: View, pairs: Pairs, table: Table, seed: int) -> PairModel | None:
@@ -118,7 +117,8 @@ def _search(kind: int, view0: View, view1: View, pairs: Pairs, table: Table, see
     if fit.inliers.sum() < LENS_MATCHES:
         return plain
     bent = plain.refined(table, *(tight * width for width in (8, 6, 4, 3, 2, 1.4, 1, 1)), lenses=True)
-    return bent if bent.score > (1 + LENS_GAIN) * plain.score + 3 else plain
+    plausible = (np.abs(bent.lenses) * [view0.corner**2, view1.corner**2] < STRONGEST).all()
+    return bent if plausible and bent.score > (1 + LENS_GAIN) * plain.score + 3 else plain
 
 
 def _has_parallax(F: PairModel, H: PairModel) -> bool:
@@ -129,8 +129,40 @@ def _has_parallax(F: PairModel, H: PairModel) -> bool:
     return (F.residuals[off] < TIGHT[FUNDAMENTAL]).sum() > 1.5 * by_chance + 3 * np.sqrt(by_chance) + 3
 
 
-def _as_photographed(model: PairModel, inliers: Table) -> PairModel:
-    """The matrix that fits the inliers best where they lie, with their distortion."""
-    if not model.lenses.any():
-        return model
-    return replace(model, lenses=NO_LENSES).refined(inliers, 500, 200, 60, 30, 30)
+def _wide(model: PairModel) -> float:
+    return WIDE[model.kind] * (LENS_SLACK if model.lenses.any() else 1)
+
+
+def _guided(model: PairModel, view0: View, view1: View, pairs: Pairs) -> tuple[PairModel, Pairs]:
+    """The inliers with those that guided matching adds, and the model refitted to them."""
+    thresholds = TIGHT[model.kind] * np.array([2, 1.4, 1, 1, 1])
+    for _ in range(ROUNDS):
+        before = len(pairs)
+        pairs = np.concatenate([pairs, model.guided(view0, view1, pairs, _wide(model))])
+        model = model.refined(match_table(view0, view1, pairs), *thresholds, lenses=bool(model.lenses.any()))
+        pairs = pairs[model.residuals < _wide(model)]
+        if not GROWTH * before <= len(pairs) < PLENTY:
+            break
+    return model, pairs
+
+
+def _result(model: PairModel, plane: PairModel | None, view0: View, view1: View, pairs: Pairs) -> TwoView:
+    table = match_table(view0, view1, pairs)
+    matrix = model.as_photographed(table).in_pixels(view0, view1)
+    if model.kind == HOMOGRAPHY:
+        return TwoView("planar", None, matrix, pairs)
+    if plane is not None:
+        plane = plane.refined(table, TIGHT[HOMOGRAPHY], TIGHT[HOMOGRAPHY])
+        on_plane = plane.residuals < WIDE[HOMOGRAPHY]
+        if on_plane.sum() >= LEAST_INLIERS:
+            H = plane.as_photographed(table.compress(on_plane, axis=1)).in_pixels(view0, view1)
+            return TwoView("planar" if on_plane.mean() > PLANAR_SHARE else "general", matrix, H, pairs)
+    return TwoView("general", matrix, None, pairs)
+
+
+def _evidence(matches: Matches, inliers: Pairs, keypoints: int) -> int:
+    """The raw matches among the inliers, with distinctive ones counted twice."""
+    partners = np.full(keypoints, -1)
+    partners[inliers[:, 0]] = inliers[:, 1]
+    ratios = matches.ratios[partners[matches.indices[:, 0]] == matches.indices[:, 1]]
+    return len(ratios) + int((ratios < DISTINCTIVE).sum())

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from geomtasks.errors import InputError
 
-Floats = NDArray[np.float64]
-Points = NDArray[np.float64]
+Floats = NDArray[np.floating]
+Points = NDArray[np.floating]
 """(N, 2) pixels (x, y). The origin is the centre of the first pixel."""
-Matrix = NDArray[np.float64]
+Matrix = NDArray[np.floating]
 Table = NDArray[np.float64]
 """(6, N) matches as kernels hold them: x0, y0, x1, y1, the factor of its squared error, and its worth as an inlier."""
 Nine = tuple[float, ...]

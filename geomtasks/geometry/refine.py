@@ -114,15 +114,15 @@ def improve(
         for k in range(11):
             normal[j, k] = 0.0
     model = unit(model)
-    i = np.uint64(0)
-    while i < count:
+    at = np.uint64(0)
+    while at < count:
         filled = np.uint64(0)
-        while i < count and filled < BLOCK:
+        while at < count and filled < BLOCK:
             for row in range(4):
-                block[np.uint64(X0 + row * BLOCK) + filled] = table[row, i]
-            block[np.uint64(WEIGHT) + filled] = errors[i]
-            filled += np.uint64(errors[i] > 0)
-            i += np.uint64(1)
+                block[np.uint64(X0 + row * BLOCK) + filled] = table[row, at]
+            block[np.uint64(WEIGHT) + filled] = errors[at]
+            filled += np.uint64(errors[at] > 0)
+            at += np.uint64(1)
         n = np.int64(filled)
         for axis in range(1 if kind == FUNDAMENTAL else 2):
             if kind == FUNDAMENTAL:

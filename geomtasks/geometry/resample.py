@@ -48,7 +48,7 @@ def remap(image: Image, size: Size, strip_rows: int, sources: Callable[[int, int
     image = np.ascontiguousarray(image)
     for top in range(0, size[1], strip_rows):
         bottom = min(top + strip_rows, size[1])
-        cv2.remap(image, sources(top, bottom), None, cv2.INTER_LINEAR, dst=result[top:bottom])  # type: ignore[call-overload]
+        cv2.remap(image, sources(top, bottom), None, cv2.INTER_LINEAR, dst=result[top:bottom])
     return result
 
 
@@ -64,7 +64,7 @@ def between_nodes(values: NDArray[np.float32], spacing: int, width: int, top: in
 
     nodes = values[top // spacing : math.ceil(bottom / spacing) + 2]
     dense = cv2.resize(nodes, (nodes.shape[1] * spacing, nodes.shape[0] * spacing), interpolation=cv2.INTER_LINEAR)
-    return np.asarray(dense)[spacing : spacing + bottom - top, spacing : spacing + width]
+    return np.asarray(dense, np.float32)[spacing : spacing + bottom - top, spacing : spacing + width]
 
 
 def warp_smoothly(image: Image, size: Size | None, source_of: PointMap) -> Image:

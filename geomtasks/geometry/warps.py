@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from geomtasks.errors import InputError
 from geomtasks.geometry.linear import UNDETERMINED
@@ -141,6 +141,6 @@ def _terms(xy: Points, order: int) -> Floats:
     return np.array(terms).T
 
 
-def _solve(design: Floats, values: NDArray[np.float64]) -> Floats | None:
+def _solve(design: Floats, values: Floats) -> Floats | None:
     solution, _, rank, _ = np.linalg.lstsq(design, values, rcond=UNDETERMINED)
-    return solution.astype(np.float64) if rank == design.shape[1] else None
+    return solution if rank == design.shape[1] else None

@@ -42,7 +42,7 @@ def plot_fit(fit: Fit, xy0: ArrayLike, xy1: ArrayLike, image0: Backdrop = None, 
     colours = _colours(len(closest))
     above[0].set_title(f"the {len(closest)} closest inliers", loc="left")
     for axes, xy in zip(above, (xy0, xy1), strict=True):
-        axes.scatter(*xy[closest].T, s=12, c=colours)
+        axes.scatter(xy[closest, 0], xy[closest, 1], s=12, c=colours)
     for k, colour in zip(closest, colours, strict=True):
         line = ConnectionPatch(tuple(xy0[k]), tuple(xy1[k]), above[0].transData, above[1].transData, color=colour)
         figure.add_artist(line).set(linewidth=0.6, in_layout=False)
@@ -54,8 +54,10 @@ def plot_fit(fit: Fit, xy0: ArrayLike, xy1: ArrayLike, image0: Backdrop = None, 
         _draw_lines(below[0], epipolar_lines(fit.matrix.T, xy1[spread]), xy0[spread])
         _draw_lines(below[1], epipolar_lines(fit.matrix, xy0[spread]), xy1[spread])
     else:
-        below[0].scatter(*xy0[inliers].T, s=8, c="tab:green", label="inliers")
-        below[0].scatter(*xy0[~fit.inliers].T, s=8, c="tab:red", marker="x", linewidths=0.6, label="outliers")
+        below[0].scatter(xy0[inliers, 0], xy0[inliers, 1], s=8, c="tab:green", label="inliers")
+        below[0].scatter(
+            xy0[~fit.inliers, 0], xy0[~fit.inliers, 1], s=8, c="tab:red", marker="x", linewidths=0.6, label="outliers"
+        )
         below[0].legend(loc="upper right")
         _draw_projected(below[1], xy1[inliers], fit.transform(xy0[inliers]))
     return figure
@@ -121,10 +123,10 @@ def _draw_lines(axes: Axes, lines: np.ndarray, xy: Points) -> None:
     feet = xy - normals * ((normals * xy).sum(axis=1, keepdims=True) + lines[:, 2:])
     along, colours = reach * normals[:, ::-1] * (1, -1), _colours(len(xy))
     axes.add_collection(LineCollection(list(np.stack([feet - along, feet + along], 1)), colors=colours, linewidths=0.7))
-    axes.scatter(*xy.T, s=20, c=colours, edgecolors="black", linewidths=0.5, zorder=3)
+    axes.scatter(xy[:, 0], xy[:, 1], s=20, c=colours, edgecolors="black", linewidths=0.5, zorder=3)
 
 
 def _draw_projected(axes: Axes, given: Points, projected: Points) -> None:
-    axes.scatter(*given.T, s=36, facecolors="none", edgecolors="tab:blue", label="given")
-    axes.scatter(*projected.T, s=16, c="tab:orange", marker="+", label="projected")
+    axes.scatter(given[:, 0], given[:, 1], s=36, facecolors="none", edgecolors="tab:blue", label="given")
+    axes.scatter(projected[:, 0], projected[:, 1], s=16, c="tab:orange", marker="+", label="projected")
     axes.legend(loc="upper right")
