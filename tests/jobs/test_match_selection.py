@@ -73,7 +73,7 @@ def test_retrieval_and_expansion_find_the_true_pairs_from_few_tries(match, scene
 
 def test_auto_keeps_its_pairs_as_the_collection_outgrows_exhaustive(match, images, tmp_path, monkeypatch):
     monkeypatch.setattr(selection, "AUTO_EXHAUSTIVE", 6)
-    match(images, tmp_path / "store", neighbours=4)
+    match(images, tmp_path / "store", neighbours=1)
     before = tried(tmp_path / "store")
     write_views(images, SCENES[2], range(4))
     match(images, tmp_path / "store")

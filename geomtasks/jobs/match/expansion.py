@@ -11,13 +11,14 @@ from geomtasks.io.store.rows import Rows
 from geomtasks.jobs.fan_out import Work
 from geomtasks.jobs.match.inputs import MatchRun
 from geomtasks.jobs.match.pairs import match_pairs
-from geomtasks.jobs.match.selection import EXPANDED, is_small
+from geomtasks.jobs.match.selection import EXPANDED, TRIED_ALL, is_small
 
 SHARED_KEYPOINTS = 5
 """A pair is worth trying if this many keypoints of one third image are inliers with both."""
-PARTNERS_PER_NEIGHBOUR = 3
-"""Expansion adds no pair between two images that each have this many times `neighbours`. Without a limit, photos of
-one landmark would be matched all against all."""
+PAIRS_PER_NEIGHBOUR = 1.5
+"""Expansion stops at this many times `neighbours` pairs an image, on average, so the work grows with the collection."""
+PARTNERS_PER_NEIGHBOUR = 4
+"""It adds no pair between two images that each have this many times `neighbours`, or one landmark would take all."""
 
 
 def expand_pairs(run: MatchRun) -> None:
@@ -30,7 +31,7 @@ def expand_pairs(run: MatchRun) -> None:
         if not np.any(selected["round"] > expanded):
             return
         candidates = _candidates(run, images, selected, expanded)
-        pairs = _within_limit(images, selected, candidates, PARTNERS_PER_NEIGHBOUR * run.settings.neighbours)
+        pairs = _within_limits(run, images, selected, candidates)
         run.commit({SELECTION.name: selection_rows(images, pairs, expanded + 2)}, {EXPANDED: expanded + 1})
         match_pairs(run)
 
@@ -75,11 +76,13 @@ def _suggest(root: Location, verified: Rows, pivots: np.ndarray) -> np.ndarray:
     return np.concatenate(found)
 
 
-def _within_limit(images: Rows, selected: Rows, candidates: np.ndarray, limit: int) -> np.ndarray:
+def _within_limits(run: MatchRun, images: Rows, selected: Rows, candidates: np.ndarray) -> np.ndarray:
     ends = images.positions(np.concatenate([selected["image0"], selected["image1"]]))
     partners, accepted = np.bincount(ends, minlength=len(images)).tolist(), []
+    neighbours = run.settings.neighbours
+    room = PAIRS_PER_NEIGHBOUR * neighbours * len(images) + run.version.records.get(TRIED_ALL, 0) - len(selected)
     for a, b in candidates.tolist():
-        if min(partners[a], partners[b]) < limit:
+        if len(accepted) + 1 <= room and min(partners[a], partners[b]) < PARTNERS_PER_NEIGHBOUR * neighbours:
             partners[a] += 1
             partners[b] += 1
             accepted.append((a, b))

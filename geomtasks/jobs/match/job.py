@@ -3,7 +3,7 @@
 from functools import partial
 
 from geomtasks.io.store.match_status import match_status, match_text
-from geomtasks.io.store.match_tables import FEATURES, PAIRS, RANKED, SELECTION
+from geomtasks.io.store.match_tables import FEATURES, PAIRS
 from geomtasks.jobs.job import Job
 from geomtasks.jobs.match.compact import compact_store
 from geomtasks.jobs.match.expansion import expand_pairs
@@ -11,10 +11,10 @@ from geomtasks.jobs.match.extract import extract_features
 from geomtasks.jobs.match.inputs import list_collection, listing_update
 from geomtasks.jobs.match.pairs import match_pairs
 from geomtasks.jobs.match.pending import pending_work
-from geomtasks.jobs.match.selection import EXPANDED, select_pairs
+from geomtasks.jobs.match.selection import PROGRESS, select_pairs
 from geomtasks.settings.match import MatchSettings
 
-_PAIR_RESULTS = (PAIRS.name, SELECTION.name, RANKED.name, EXPANDED)
+_PAIR_RESULTS = (PAIRS.name, *PROGRESS)
 
 
 def warm_up(features: str) -> None:

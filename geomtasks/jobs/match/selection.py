@@ -15,6 +15,10 @@ AUTO_EXHAUSTIVE = 100
 METHOD = "selection/method"
 EXPANDED = "selection/expanded"
 """The record of the last round whose verified pairs have been expanded. New pairs join the round after it."""
+TRIED_ALL = "selection/tried_all"
+"""The record of how many pairs `auto` selected while it was exhaustive. They do not count against expansion."""
+PROGRESS = (SELECTION.name, RANKED.name, EXPANDED, TRIED_ALL)
+"""Everything that is cleared to select afresh."""
 
 
 def select_pairs(run: MatchRun) -> None:
@@ -26,14 +30,16 @@ def select_pairs(run: MatchRun) -> None:
         _replace(run, images, _fixed_pairs(run, images), method)
         return
     if run.version.records.get(METHOD, method) != method:
-        run.commit(clear=[SELECTION.name, RANKED.name, EXPANDED], records={METHOD: method})
+        run.commit(clear=PROGRESS, records={METHOD: method})
 
     round = run.version.records.get(EXPANDED, 0) + 1
     new = ~run.version.read(RANKED).has(images["key"])
     first_tries = -(-settings.neighbours // 2)  # The other half is left to expansion, which aims better.
     if is_small(run, images):
         pairs, new_rows = neighbours.exhaustive(images), images.take(new).select(["key"])
-        run.commit({**_added(run, images, pairs, round), RANKED.name: new_rows}, {METHOD: method})
+        run.commit(
+            {**_added(run, images, pairs, round), RANKED.name: new_rows}, {METHOD: method, TRIED_ALL: len(pairs)}
+        )
     elif new.any():
         pairs = np.empty((0, 2), np.int64)
         if settings.pairs == "auto":
