@@ -15,6 +15,8 @@ SHIPPED = "shipped"
 BASELINES = ("identity", "orb", "sift")
 
 _TRIPLETS, _TRAINING = Stored("triplets"), Stored("training")
+_SCHEDULE = ("model", "from_scratch")
+"""The settings that choose a training recipe."""
 
 
 class TripletSettings(CollectionSettings):
@@ -25,10 +27,10 @@ class TripletSettings(CollectionSettings):
     recipe: Annotated[Literal["train", "test"], _TRIPLETS] = Field(
         "train", description="The paper's: train cuts 128 px from 320×240, and test 256 px from 640×480."
     )
-    patch: Annotated[int | None, _TRIPLETS] = Field(
+    patch: Annotated[int | None, Stored("triplets", ("recipe",))] = Field(
         None, ge=16, description="Side of the square that is cut, if not the recipe's. It is stored at 128 px."
     )
-    rho: Annotated[float | None, _TRIPLETS] = Field(
+    rho: Annotated[float | None, Stored("triplets", ("recipe", "patch"))] = Field(
         None, ge=0, le=1000, description="Most pixels that a corner moves in x and in y, if not a quarter of the patch."
     )
     blur: Annotated[float, _TRIPLETS] = Field(0, ge=0, le=32, description="Longest motion blur, in pixels.")
@@ -43,8 +45,8 @@ class TripletSettings(CollectionSettings):
     def _complete(self) -> Self:
         if self.count and self.per_image:
             raise ValueError("give --count or --per-image, not both")
-        _imply(self, "recipe", patch=PATCH_SIZES[self.recipe])
-        _imply(self, "patch", rho=(self.patch or 0) / 4)
+        _imply(self, patch=PATCH_SIZES[self.recipe])
+        _imply(self, rho=(self.patch or 0) / 4)
         return self
 
 
@@ -53,7 +55,7 @@ class TrainSettings(JobSettings):
 
     model: Annotated[Kind, _TRAINING] = Field("iterative", description="One of the paper's two networks, or our own.")
     name: str | None = Field(None, min_length=1, max_length=100, description="The run's name, if not the model's.")
-    steps: Annotated[int | None, Stored()] = Field(
+    steps: Annotated[int | None, Stored(follows=_SCHEDULE)] = Field(
         None, ge=1, le=10_000_000, description="Steps to reach in all, if not the model's recipe's."
     )
     from_scratch: Annotated[bool, _TRAINING] = Field(
@@ -62,10 +64,10 @@ class TrainSettings(JobSettings):
     fresh: Annotated[bool, _TRAINING] = Field(
         False, description="Make new triplets from the store's photos at every step, instead of reading its triplets."
     )
-    batch: Annotated[int | None, _TRAINING] = Field(
+    batch: Annotated[int | None, Stored("training", _SCHEDULE)] = Field(
         None, ge=1, le=4096, description="Triplets in a step, over all workers, if not the recipe's."
     )
-    rate: Annotated[float | None, _TRAINING] = Field(
+    rate: Annotated[float | None, Stored("training", _SCHEDULE)] = Field(
         None, gt=0, le=1e30, description="Highest learning rate, if not the recipe's."
     )
     seed: Annotated[int, _TRAINING] = Field(0, ge=0, lt=2**63, description="Seed of the first weights and the batches.")
@@ -84,8 +86,7 @@ class TrainSettings(JobSettings):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         schedule = default_schedule(self.model, self.from_scratch)
-        cause = "from_scratch" if "from_scratch" in self.model_fields_set else "model"
-        _imply(self, cause, steps=schedule.steps, batch=schedule.batch, rate=schedule.rate)
+        _imply(self, steps=schedule.steps, batch=schedule.batch, rate=schedule.rate)
         return self
 
 
@@ -121,10 +122,6 @@ class LearnSettings(JobSettings):
         return self
 
 
-def _imply(settings: JobSettings, cause: str, **values: Any) -> None:
-    """Fill omitted settings that follow from another. When that one is given to be redone, they follow it anew."""
-    for name, value in values.items():
-        if getattr(settings, name) is None:
-            settings.__dict__[name] = value
-            if settings.recompute and cause in settings.model_fields_set:
-                settings.model_fields_set.add(name)
+def _imply(settings: JobSettings, **values: Any) -> None:
+    """Fill omitted settings that follow from others. They still count as omitted."""
+    settings.__dict__.update({name: value for name, value in values.items() if getattr(settings, name) is None})
