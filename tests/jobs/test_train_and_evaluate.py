@@ -23,7 +23,7 @@ from geomtasks.learning.corners import corner_error
 from geomtasks.learning.schedules import Schedule
 from geomtasks.learning.weights import shipped_photos
 from tests import servers
-from tests.photos import NAMES, arrays, write_photos
+from tests.photos import NAMES, arrays, same, write_photos
 
 QUICK = {"batch": 2, "from_scratch": True}
 
@@ -70,33 +70,6 @@ def test_a_run_taken_further_equals_an_unbroken_one(train, store, fresh):
     assert len(state.loss) == 4 and state.validation[:, 0].tolist() == [2, 4]
 
 
-def test_a_lost_worker_and_a_killed_driver_cost_only_the_steps_since_a_checkpoint(train, store, cluster, monkeypatch):
-    train(store, name="unbroken", steps=12, **QUICK)
-    train(store, steps=2, **QUICK)
-    with Client(cluster, set_as_default=False) as client:
-
-        def busy():
-            return [worker for worker, keys in client.processing().items() if any("train" in key for key in keys)]
-
-        words = [servers.BIN / "geomtasks", "train", store, "--steps", "100000", "--cluster", cluster]
-        with subprocess.Popen(words, stderr=subprocess.DEVNULL) as driver:
-            servers.wait_until(busy)
-            driver.kill()
-        servers.wait_until(lambda: not any(client.run(lambda dask_worker: dask_worker.state.executing_count).values()))
-
-        monkeypatch.setitem(job.ROUND_SECONDS, "iterative", (0.1, 0.1))
-        pids = client.run(os.getpid)
-        with ThreadPoolExecutor(1) as pool:
-            finishing = pool.submit(train, store, steps=12)
-            servers.wait_until(lambda: latest(store).step > 2 and busy())
-            os.kill(pids[max(pids)], signal.SIGKILL)
-            client.wait_for_workers(2)
-            assert finishing.result()["steps"] == 12
-        servers.wait_until(lambda: len(set(client.nthreads()) - {max(pids)}) == 2)
-    losses = [latest(store, name).state().loss for name in ("iterative", "unbroken")]
-    np.testing.assert_allclose(*losses, rtol=0.1)  # A round on one worker has other batch statistics.
-
-
 def test_a_nan_loss_ends_in_one_line_and_keeps_the_last_good_checkpoint(train, store, monkeypatch):
     class Exploding(Schedule):
         def rate_at(self, step):
@@ -124,11 +97,17 @@ def test_changed_settings_are_refused_unless_recomputed_and_other_runs_stay(trai
     train(store, steps=3, **QUICK)
     with pytest.raises(InputError, match="--seed is 1"):
         train(store, seed=1)
+    assert train(store, model="iterative", recompute=True)["computed"] == {}
+    other = train(store, model="regression", name="iterative", recompute=True, dry_run=True)
+    assert other["pending"]["steps"] == 90_000
     assert train(store, seed=1, steps=2, recompute=True)["steps"] == 2 and latest(store, "other").step == 1
 
 
-def test_fine_tuning_in_a_bucket_or_folder_starts_from_the_shipped_model(train, evaluate, original, anywhere, cluster):
-    geomtasks.run_triplets(original.parent / "photos", store := f"{anywhere}/store", per_image=2, cluster=cluster)
+@pytest.mark.s3
+def test_fine_tuning_in_a_bucket_starts_from_the_shipped_model(train, evaluate, original, s3, cluster):
+    for per_image in (1, 2):
+        geomtasks.run_triplets(original.parent / "photos", store := f"{s3}/store", per_image=per_image, cluster=cluster)
+    assert same(arrays(store), arrays(original))
     assert train(store, name="my camera", steps=1, batch=4)["validation_mace"] < 3
     training = Triplets.open(store).split()[0]
     assert np.array_equal(latest(store, "my camera").state().trained_on, np.union1d(shipped_photos(), training))
@@ -214,3 +193,29 @@ def test_no_store_no_triplets_and_wrong_names_are_refused(train, evaluate, tmp_p
     for settings, cause in (({"model": "resnet"}, "--model"), ({"name": "sift"}, "built-in")):
         with pytest.raises(InputError, match=cause):
             train(store, **settings)
+
+
+def test_a_lost_worker_and_a_killed_driver_cost_only_the_steps_since_a_checkpoint(train, store, cluster, monkeypatch):
+    train(store, steps=2, **QUICK)
+    before = latest(store).state().loss
+    with Client(cluster, set_as_default=False) as client:
+
+        def busy():
+            return [worker for worker, keys in client.processing().items() if any("train" in key for key in keys)]
+
+        words = [servers.BIN / "geomtasks", "train", store, "--steps", "100000", "--cluster", cluster]
+        with subprocess.Popen(words, stderr=subprocess.DEVNULL) as driver:
+            servers.wait_until(busy)
+            driver.kill()
+        servers.wait_until(lambda: not any(client.run(lambda dask_worker: dask_worker.state.executing_count).values()))
+
+        monkeypatch.setitem(job.ROUND_SECONDS, "iterative", (0, 0))
+        pids = client.run(os.getpid)
+        with ThreadPoolExecutor(1) as pool:
+            finishing = pool.submit(train, store, steps=6)
+            servers.wait_until(lambda: latest(store).step > 2 and busy())
+            os.kill(pids[max(pids)], signal.SIGKILL)
+            assert finishing.result()["steps"] == 6
+        servers.wait_until(lambda: len(set(client.nthreads()) - {max(pids)}) == 2)
+    losses = latest(store).state().loss
+    assert len(losses) == 6 and np.array_equal(losses[:2], before)

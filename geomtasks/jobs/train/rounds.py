@@ -47,7 +47,7 @@ class Round:
         trainer, state = self._resume(member)
         training, held_out = self.triplets.split()
         batches, leads = self._batches(training, member.device), trainer.part.start == 0
-        rows = self.triplets.rows_from(held_out)
+        rows = self.triplets.rows_from(np.setdiff1d(held_out, state.trained_on))
         rows = rows[:VALIDATION_TRIPLETS] if leads else rows[:0]
         validation_set = self.triplets.read(rows)
 
