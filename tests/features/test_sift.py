@@ -104,3 +104,7 @@ def test_a_processor_without_wide_vectors_finds_the_same_features(photo, tmp_pat
     xy0, xy1 = matched(geomtasks.extract(photo), theirs)
     assert (np.abs(xy0 - xy1).max(axis=1) < 0.02).sum() > 0.98 * len(theirs)
     assert np.array_equal(plain["matches"], geomtasks.match(theirs, theirs).indices)
+
+
+def test_a_thumbnail_gets_keypoints_in_proportion_to_its_area():
+    assert len(geomtasks.extract(photos.gravel()[:120, :160])) == 480

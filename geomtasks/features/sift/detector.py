@@ -18,6 +18,8 @@ CONTRAST, LEAST_SPREAD = 0.004, 5
 """An extremum must reach this share of the image's standard deviation, taken as no less than so many grey levels."""
 ENOUGH_PIXELS, LEAST_ZOOM, MOST_ZOOM = 800_000, 1.1, 2.0
 """A smaller image is enlarged towards this area, since its finest detail is then needed to fill the count."""
+PIXELS_PER_KEYPOINT = 40
+"""At least. Denser keypoints are mostly noise, and would make a thumbnail as costly to match and store as a photo."""
 FINENESS = 0.35
 """Strength is divided by this power of σ, since fine keypoints are placed more precisely."""
 SECOND_PEAK = 0.8
@@ -26,6 +28,7 @@ SECOND_PEAK = 0.8
 
 def detect(grey: NDArray[np.uint8], wanted: int, masks: Sequence[NDArray[np.bool_]]) -> Features:
     """Features in no order, in the pixels of the image that was searched, which is `grey` or an enlargement of it."""
+    wanted = min(wanted, math.ceil(grey.size / PIXELS_PER_KEYPOINT))
     return _search(_enlarged(np.multiply(grey, GREY, dtype=np.uint16, order="C")), wanted, masks)
 
 
