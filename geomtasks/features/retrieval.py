@@ -1,13 +1,14 @@
 """Which images are likely to overlap: a signature for each, a shortlist by signature, and a closer look at it."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cache
 from importlib import resources
 
 import numpy as np
 from numpy.typing import NDArray
 
+from geomtasks.errors import InputError
 from geomtasks.features.keypoints import INDEX_SPAN, ORB_BYTES, SIGNATURE_BYTES, Features
 from geomtasks.features.mutual import RatioTest, matchable
 from geomtasks.features.nearest import nearest
@@ -38,9 +39,11 @@ def shortlist(
 
     A query that is among the signatures finds itself. Of equal scores, the lower index comes first.
     """
+    if any(side.dtype != np.int8 or side.shape[1:] != (SIGNATURE_BYTES,) for side in (queries, signatures)):
+        raise InputError(f"queries and signatures must be int8, of shape (N, {SIGNATURE_BYTES})")
     k = min(k, len(signatures))
-    if not (k and len(queries)):
-        return np.empty((len(queries), k), np.int64)
+    if k < 1 or not len(queries):
+        return np.empty((len(queries), max(k, 0)), np.int64)
     if device == "cpu":
         return indices_of(best_ranks(queries, signatures, k))
     from geomtasks.features import ranking_torch
@@ -48,10 +51,10 @@ def shortlist(
     return indices_of(ranking_torch.best_ranks(queries, signatures, k, device))
 
 
-def overlaps(coarse: NDArray[np.uint8], others: Iterable[NDArray[np.uint8]]) -> NDArray[np.int32]:
+def overlaps(coarse: NDArray[np.uint8], others: Sequence[NDArray[np.uint8]]) -> NDArray[np.int32]:
     """How many matches one image's coarse descriptors have with each of the others'."""
     mine = Descriptors(coarse)
-    test = RatioTest.of(COARSE_RATIO, [coarse])
+    test = RatioTest.of(COARSE_RATIO, [coarse, *others])
     counts = [
         test.survivors(nearest(Descriptors(other), mine)).shape[1] if matchable(coarse) and matchable(other) else 0
         for other in others

@@ -42,3 +42,10 @@ def test_a_blank_image_resembles_nothing(photo):
     assert not signature(blank).any()
     assert overlaps(blank.descriptors, [real.descriptors]).tolist() == [0]
     assert overlaps(real.descriptors, [blank.descriptors]).tolist() == [0]
+
+
+def test_arrays_of_the_wrong_kind_are_refused():
+    with pytest.raises(geomtasks.InputError, match="512"):
+        shortlist(np.ones((2, 256), np.int8), np.ones((2, 256), np.int8), 1)
+    with pytest.raises(geomtasks.InputError, match="ORB"):
+        overlaps(np.ones((9, 128), np.uint8), [np.ones((9, 32), np.uint8)])
