@@ -42,7 +42,9 @@ def detect(grey: NDArray[np.uint8], wanted: int, masks: Sequence[NDArray[np.bool
     xy = ((cv2.KeyPoint.convert(points) / zoom + 0.5) * size / np.rint(size / zoom) - 0.5).astype(np.float32)
     kept = unmasked(xy, size, masks)
     kept = kept[highest(strength[kept], wanted)]
-    return Features(xy[kept], diameter[kept] / 2, np.radians(degrees[kept]), descriptors[kept].astype(np.uint8), size)
+    return Features(
+        xy[kept], diameter[kept] / np.float32(2), np.radians(degrees[kept]), descriptors[kept].astype(np.uint8), size
+    )
 
 
 def warm_up() -> None:

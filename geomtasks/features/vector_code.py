@@ -28,7 +28,7 @@ intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 def step(function: Callable[..., Any]) -> Any:
     """Compile into the kernels that call it."""
-    options = dict(_OPTIONS, no_cpython_wrapper=True, forceinline=True)
+    options: dict[str, Any] = dict(_OPTIONS, no_cpython_wrapper=True, forceinline=True)
     return numba.njit(**options)(function)
 
 
