@@ -24,6 +24,8 @@ from tests.geometry import synthetic
 
 OVERLAPPING = 15
 """Two `posed` photos overlap when this many of their matches are within a pixel of the true F."""
+TURN = 20
+"""The estimators take turns, on this many problems each, so that a busy machine slows all alike."""
 BARREL = 0.08
 OUTER = 0.6
 """The outer part of the frame lies beyond this share of the way to a corner."""
@@ -41,16 +43,16 @@ def matched(path0, path1):
 
 
 def compare(title, model, problems, thresholds, summarise, *, best=max, is_sorted=True, rivals=None):
-    """`problems` are (xy0, xy1, error), where error takes a matrix and a mask. The estimators take turns on each."""
+    """`problems` are (xy0, xy1, error), where error takes a matrix and a mask."""
     entries = {("geomtasks", None): partial(ours, model)}
     entries |= {(name, t): f for name, f in (rivals or peers(model, is_sorted)).items() for t in thresholds}
     ours(model, *problems[0][:2], None)
     errors, seconds = defaultdict(list), defaultdict(float)
-    for (xy0, xy1, error), (entry, function) in itertools.product(problems, entries.items()):
-        started = time.process_time()
-        found = function(xy0, xy1, entry[1])
+    for start, (entry, function) in itertools.product(range(0, len(problems), TURN), entries.items()):
+        turn, started = problems[start : start + TURN], time.process_time()
+        results = [function(xy0, xy1, entry[1]) for xy0, xy1, _ in turn]
         seconds[entry] += time.process_time() - started
-        errors[entry].append(error(*found))
+        errors[entry] += [error(*found) for (_, _, error), found in zip(turn, results, strict=True)]
     print(f"\n| {model}, {len(problems)} problems | threshold | {title} | ms | ms at its quickest |\n{'|---' * 5}|")
     for name, group in itertools.groupby(entries, lambda entry: entry[0]):
         own = list(group)

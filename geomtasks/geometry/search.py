@@ -29,7 +29,7 @@ ON_PLANE = 0.02
 """The factor of squared errors on such a plane."""
 INLIER_WIDTH = 0.7
 """The share of the polish's width within which a match is an inlier: about 3.3σ."""
-SEARCH_WIDTHS = (1.0, 1.0, 1.0, 1.0, 1.25, 0.5)
+SEARCH_WIDTHS = (1.0, 1.0, 1.0, 1.0, 0.8, 0.5)
 """The share of the polish's width at which to search again, if that is over twice the first threshold."""
 FEW, FEW_WIDTH = 40, 2.5
 """An H with fewer inliers, and a minority, may fit just one patch: it is sought again at this many thresholds."""
