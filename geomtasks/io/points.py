@@ -19,8 +19,10 @@ MATCHES = ("x0", "y0", "x1", "y1")
 LINES = tuple(f"{end}{axis}{image}" for image in "01" for end in "pq" for axis in "xy")
 """Each kind of file's columns, as patterns for their headings. LINES is P and Q in image 0, and then in image 1."""
 
-_COMMENT = re.compile(r"(?:^|(?<=[\s,;]))(?:#|%|//).*|#.*")
+_COMMENT = re.compile(r"(?:^|(?<=[\s,;]))(?:%|//).*|#(?!N/A|[A-Z/0]+[!?]).*")
+"""A spreadsheet's #N/A or #DIV/0! is a bad value, and must not pass for a comment."""
 _BRACKETS = str.maketrans("()[]{}−\xa0", "      - ")
+_BRACKETED = re.compile(r"(\([\d.]+\))")
 _CELL = re.compile(r""""([^"]*)"|'([^']*)'|([^\s,;|"]+)""")
 _CELL_WITH_COMMAS = re.compile(r""""([^"]*)"|'([^']*)'|([^\s;|"]+)""")
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
@@ -75,13 +77,18 @@ def parse_points(data: bytes, columns: Sequence[str], source: str) -> NDArray[np
 
 def _cells(line: str, width: int) -> list[str]:
     """A comma separates values, unless something else does and each comma is inside a number."""
-    line = line.translate(_BRACKETS).strip(" \t,;")
+    line = _unbracketed(line).strip(" \t,;")
     plain = _found(_CELL, line)
     if "," not in line or (len(plain) == width and not (width < 4 and re.search(r"[;\t]", line))):
         return plain
     kept = _found(_CELL_WITH_COMMAS, line)
     decimal = len(kept) > 1 and all(_NUMBER.fullmatch(cell) and cell[-1] != "," for cell in kept if "," in cell)
     return kept if decimal else plain
+
+
+def _unbracketed(text: str) -> str:
+    """A lone number keeps its brackets, and so is refused: to a spreadsheet, (197) is −197."""
+    return "".join(part if k % 2 else part.translate(_BRACKETS) for k, part in enumerate(_BRACKETED.split(text)))
 
 
 def _found(pattern: re.Pattern[str], line: str) -> list[str]:
@@ -104,7 +111,7 @@ def _headings(line: str) -> tuple[list[str], str]:
 def _table_cells(line: str, separator: str, width: int) -> list[str]:
     """Under a heading, the other columns may hold any text, or nothing."""
     cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
-    cells = [_COMMENT.sub("", cell).translate(_BRACKETS).strip(" '") for cell in cells]
+    cells = [_unbracketed(_COMMENT.sub("", cell)).strip(" '") for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
     return cells + [""] * (width - len(cells))

@@ -12,5 +12,5 @@ def numbered_lines(data: bytes, source: str) -> Iterator[tuple[int, str]]:
             line = raw.decode("utf-8-sig").strip()
         except UnicodeDecodeError:
             raise InputError(f"{source}, line {number}: this is not UTF-8 text; save the file as UTF-8") from None
-        if line.strip(',; \t"\x1a'):
+        if line.strip(',; \t"`\x1a'):
             yield number, line
