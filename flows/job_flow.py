@@ -58,7 +58,7 @@ def settings_flow(
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in settings.parameters()}
     run.__name__ = run.__qualname__ = f"{name}_flow"
     run.__module__, run.__doc__ = module, settings.__doc__
-    return flow(run, name=name, validate_parameters=False, persist_result=False)
+    return flow(name=name, validate_parameters=False, persist_result=False)(run)
 
 
 def run_flow(flow: Flow[..., Summary], **parameters: Any) -> Summary:

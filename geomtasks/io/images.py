@@ -197,7 +197,7 @@ def _reduced(image: Image, frame: tuple[float, ...], size: tuple[int, int]) -> N
     fx, fy = factor * size[0] / frame[0], factor * size[1] / frame[1]
     # Against aliasing, blur by 0.4 px of the result, less what the source and linear sampling have already.
     if (variance := 0.16 * (1 / (fx * fy) - 1) - 1 / 6) > 0:
-        pixels = cv2.GaussianBlur(pixels, (0, 0), math.sqrt(variance))  # type: ignore[assignment]
+        pixels = cv2.GaussianBlur(pixels, (0, 0), math.sqrt(variance))
     return cv2.resize(pixels, None, fx=fx, fy=fy)[: size[1], : size[0]]  # type: ignore[return-value]
 
 

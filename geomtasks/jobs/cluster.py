@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import geomtasks
 from geomtasks.errors import GeomtasksError, InputError
@@ -110,7 +110,7 @@ class Cluster:
             time.sleep(POLL_SECONDS)
 
     def _check_workers(self, client: Client) -> None:
-        versions = client.get_versions(packages=["geomtasks"])
+        versions: Any = client.get_versions(packages=["geomtasks"])
         members = {"the scheduler": versions["scheduler"]} | {f"worker {a}": v for a, v in versions["workers"].items()}
         for who, member in members.items():
             if (found := member["packages"].get("geomtasks")) != geomtasks.__version__:

@@ -110,6 +110,8 @@ def test_a_store_gives_a_mosaic_without_matching_again(tmp_path, cluster):
     assert difference(geomtasks.mosaic(tmp_path / "store"), PHOTO)[0] < 3
     (tmp_path / "images" / "2.jpg").unlink()
     assert "no longer in" in geomtasks.mosaic(tmp_path / "store").left_out["2.jpg"]
+    write(tmp_path / "images", crops([1, 1, 0.5]))
+    assert geomtasks.mosaic(tmp_path / "store").left_out == {"2.jpg": "changed since it was matched"}
 
 
 def test_the_learned_model_chains_frames_past_a_spoilt_one(tmp_path):

@@ -1,13 +1,19 @@
 import re
 import shutil
+from urllib.request import urlopen
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import geomtasks
 from benchmarks.exports import make_store
+from geomtasks.io.location import Location
+from geomtasks.io.store import models
+from geomtasks.io.store.triplets import Triplets
+from geomtasks.io.store.writer import Writer
 from geomtasks.views.report import page as report
 from geomtasks.views.report import previews
 from geomtasks.views.report.graph import Graph
@@ -15,6 +21,8 @@ from geomtasks.views.report.layout import graph_positions, map_positions
 from geomtasks.views.report.learning import MARGIN, triplet_picture
 from tests import rooms
 from tests.scenes import write_views
+
+GREEN, BRIGHTEST = (0x17, 0xC6, 0x53), (251, 252, 191)
 
 
 @pytest.fixture(scope="module")
@@ -44,10 +52,6 @@ def visit(browser, tmp_path):
     assert not events
 
 
-def drawn(page, canvas):
-    return page.locator(canvas).evaluate("canvas => canvas.toDataURL()")
-
-
 def test_the_page_shows_groups_reasons_and_any_pair(room, visit):
     page = visit(room)
     expect(page.locator("#summary")).to_contain_text("2 separate groups")
@@ -64,15 +68,8 @@ def test_the_page_shows_groups_reasons_and_any_pair(room, visit):
     expect(page.locator("#caption")).to_contain_text(
         f"{first} and {second}: {len(room.pair(first, second).xy0):,} inliers"
     )
-    matches = drawn(page, "#pair")
-    page.get_by_label("Epipolar lines").check()
-    expect(page.locator("#caption")).to_contain_text("lies on the line")
-    assert drawn(page, "#pair") != matches
 
-
-def test_each_epipolar_line_passes_through_its_point(room, visit):
-    page = visit(room)
-    expect(page.locator("#caption")).to_contain_text("inliers")
+    # Each epipolar line must pass through its point.
     page.evaluate("""() => {
         window.calls = {moveTo: [], lineTo: [], arc: []};
         const pen = document.getElementById("pair").getContext("2d");
@@ -108,18 +105,35 @@ def test_images_that_have_gone_leave_their_matches(tmp_path, cluster, visit):
     expect(page.locator("#map")).to_have_count(0)
 
 
+def commit_a_sure_classifier(store):
+    """A checkpoint whose confidence is all in the true bins. Training the real network takes too long here."""
+    with Writer(Location.parse(store), "train") as writer:
+        dx, dy = ((Triplets(writer.version).read([0])[1][0] + 32) * 21 / 64).astype(int).T
+        confidence = np.zeros((1, 4, 21, 21), np.float32)
+        confidence[0, range(4), dy, dx] = 1
+        nothing, loss, validation = np.zeros(1, np.uint8), np.linspace(3, 1, 500), np.array([[250, 20.0], [500, 12]])
+        state = models.State(nothing, nothing, nothing, loss, validation, np.array([0]), confidence)
+        writer.commit(records={models.RUN + "bins": 1})
+        segment = models.write_checkpoint(writer.root, state, 32.0)
+        writer.commit({"models": models.checkpoint_row(writer.version, "bins", "classification", 500, segment)})
+
+
 def test_learning_is_shown_for_a_store_with_no_matches(tmp_path, cluster, visit):
     store = str(tmp_path / "store")
     geomtasks.run_triplets(
         str(write_views(tmp_path / "images", "astronaut", range(6))), store, count=24, cluster=cluster
     )
-    geomtasks.run_train(store, model="classification", name="bins", steps=1, batch=2, cluster=cluster)
-    scores = geomtasks.run_evaluate(store, model=["bins", "orb"], cluster=cluster)["models"]
+    scores = geomtasks.run_evaluate(store, model=["identity", "orb"], cluster=cluster)["models"]
+    commit_a_sure_classifier(store)
     page = visit(store)
     expect(page.locator("#triplets img")).to_have_count(8)
     expect(page.locator("#training img")).to_have_count(1)
-    expect(page.locator("#evaluation")).to_contain_text(f"{scores['bins']['mace']:.3f}")
+    expect(page.locator("#evaluation")).to_contain_text(f"{scores['orb']['mace']:.3f}")
     assert page.locator("#worst img").count() and page.locator("#confidences .maps").count()
+    maps = np.asarray(Image.open(urlopen(page.locator("#confidences .maps").first.get_attribute("src"))), int)
+    for corner in (quarter for half in np.vsplit(maps, 2) for quarter in np.hsplit(half, 2)):
+        ring, peak = (np.argwhere((corner == colour).all(axis=2)).mean(axis=0) for colour in (GREEN, BRIGHTEST))
+        assert np.abs(ring - peak).max() < 10
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
 
 

@@ -10,6 +10,7 @@ import pycolmap
 
 from geomtasks.errors import InputError
 from geomtasks.io.location import Location
+from geomtasks.io.text import numbered_lines
 
 MODELS = [name for name in pycolmap.CameraModelId.__members__ if name != "INVALID"]
 _LINE = re.compile(rf"(?:(.+?)[\s,;]+)??\"?({'|'.join(MODELS)})\"?[\s,;]+(.*)", re.IGNORECASE)
@@ -41,16 +42,10 @@ class Calibration:
 def read_calibrations(where: str | os.PathLike[str]) -> list[Calibration]:
     """Each line of `[ID or NAME or PATTERN] MODEL WIDTH HEIGHT PARAMETERS…`, in COLMAP's conventions."""
     try:
-        lines = Location.parse(where).read().decode("utf-8-sig").splitlines()
+        lines = numbered_lines(Location.parse(where).read(), str(where))
     except FileNotFoundError:
         raise InputError(f"there is no calibration file at {where}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{where} is not UTF-8 text") from None
-    calibrations = [
-        _parse(line.strip(), f"{where}, line {number}")
-        for number, line in enumerate(lines, 1)
-        if line.strip(" \t,;") and not line.lstrip().startswith("#")
-    ]
+    calibrations = [_parse(line, f"{where}, line {number}") for number, line in lines if line[0] != "#"]
     if not calibrations:
         raise InputError(f"{where} holds no cameras")
     by_size: dict[tuple[int, int], Calibration] = {}
@@ -74,6 +69,6 @@ def _parse(line: str, where: str) -> Calibration:
         raise InputError(f"{where}: {model} takes the numbers width, height, {camera.params_info}, with decimal points")
     if (values[:2] % 1).any() or min(*values[:2], *values[2:][camera.focal_length_idxs()]) <= 0:
         raise InputError(f"{where}: width and height must be whole and positive, and focal lengths positive")
-    camera.width, camera.height, camera.params = int(values[0]), int(values[1]), values[2:]
+    camera.width, camera.height, camera.params = int(values[0]), int(values[1]), values[2:].tolist()
     camera.has_prior_focal_length = True
     return Calibration(where, "" if images.isdecimal() else images, camera)

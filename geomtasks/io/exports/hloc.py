@@ -92,7 +92,8 @@ def _write_matches(store: Store, counts: dict[str, int], path: Path) -> None:
 
 def _partners(pair: PairMatches, count0: int, count1: int, dtype: type) -> tuple[np.ndarray, np.ndarray]:
     """For each keypoint of image 0, its partner or -1, and a score. An inlier wins over a raw match."""
-    partners, scores = np.full(count0, -1, dtype), np.zeros(count0, np.float16)
+    partners: np.ndarray = np.full(count0, -1, dtype)
+    scores = np.zeros(count0, np.float16)
     taken = np.zeros(count1, bool)
     taken[pair.inliers[:, 1]] = True
     for (i, j), score in ((pair.matches[~taken[pair.matches[:, 1]]].T, RAW_SCORE), (pair.inliers.T, INLIER_SCORE)):

@@ -1,6 +1,7 @@
 """The store's record of a collection: each image's name, and the hash of its bytes."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ def listing_changes(table: Table, known: Rows, files: Sequence[ImageFile]) -> Ro
     keys = np.array([name_key(file.name) for file in files], np.int64)
     stamps = np.array([file.stamp for file in files], TEXT)
     at = known.positions(keys)
-    new = table.rows({**hashed_row(files[k], ""), "id": 0, "hashed": False} for k in np.flatnonzero(at < 0))
+    new = table.rows({**hashed_row(file, ""), "id": 0, "hashed": False} for file in compress(files, at < 0))
 
     seen, stamps = known.take(at[at >= 0]), stamps[at >= 0]
     touched = seen["stamp"] != stamps

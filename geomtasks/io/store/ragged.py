@@ -79,7 +79,8 @@ def write_items(root: Location, table: Table, fields: Sequence[Field], items: Se
         ]
         arrays[field.name] = np.concatenate(pieces)
         offsets[field.name] = np.cumsum([0, *map(len, pieces)]).tolist()
-        spans[field.name] = [(at, len(p), zlib.crc32(p)) for at, p in zip(offsets[field.name], pieces, strict=False)]
+        starts = zip(offsets[field.name], pieces, strict=False)
+        spans[field.name] = [(start, len(piece), zlib.crc32(piece.data)) for start, piece in starts]
     segment = Segment.write(root, table.name, arrays, {"keys": [item["key"] for item in items], "offsets": offsets})
     return table.rows(
         {**item, "segment": segment.id, **{name: span[k] for name, span in spans.items()}}

@@ -41,11 +41,13 @@ class Segment:
         one plain chunk, so that any run of its rows is a run of bytes.
         """
         import zarr
+        import zarr.codecs
 
         built: dict[str, Any] = {}  # Built in memory, a segment takes far fewer requests than written in place.
         for name, array in arrays.items():
+            files_of_array: dict[str, Any] = {}
             zarr.create_array(
-                zarr.storage.MemoryStore(files_of_array := {}),
+                zarr.storage.MemoryStore(files_of_array),
                 data=array,
                 chunks=(max(1, min(page_rows or len(array), len(array))), *array.shape[1:]),
                 compressors=[*([zarr.codecs.ZstdCodec(level=1)] if page_rows else []), zarr.codecs.Crc32cCodec()],

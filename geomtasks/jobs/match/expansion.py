@@ -78,7 +78,8 @@ def _suggest(root: Location, verified: Rows, pivots: np.ndarray) -> np.ndarray:
 
 def _within_limits(run: MatchRun, images: Rows, selected: Rows, candidates: np.ndarray) -> np.ndarray:
     ends = images.positions(np.concatenate([selected["image0"], selected["image1"]]))
-    partners, accepted = np.bincount(ends, minlength=len(images)).tolist(), []
+    partners = np.bincount(ends, minlength=len(images)).tolist()
+    accepted: list[tuple[int, int]] = []
     neighbours = run.settings.neighbours
     room = PAIRS_PER_NEIGHBOUR * neighbours * len(images) + run.version.records.get(TRIED_ALL, 0) - len(selected)
     for a, b in candidates.tolist():

@@ -90,8 +90,8 @@ class Adjustment:
             by_entry[:, axis, :, 3 * axis : 3 * axis + 3] = x
             by_entry[:, axis, :, 6:9] = -xy[..., axis, None] * x
         by_entry[..., 9] = ((xy - self.target) * root_weight).swapaxes(1, 2)
-        by_entry = by_entry.reshape(len(H), -1, 10)
-        moments, changes = by_entry.swapaxes(1, 2) @ by_entry, changes.reshape(len(H), -1, 9)
+        terms = by_entry.reshape(len(H), -1, 10)
+        moments, changes = terms.swapaxes(1, 2) @ terms, changes.reshape(len(H), -1, 9)
         blocks, slopes = changes @ moments[:, :9, :9] @ changes.swapaxes(1, 2), changes @ moments[:, :9, 9:]
 
         count = D.shape[0] * D.shape[1]

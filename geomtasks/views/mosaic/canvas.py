@@ -80,7 +80,7 @@ class Canvas:
         height, width = picture.pixels.shape[:2]
         sx, sy = np.array([width, height]) / photo.size * max(photo.size)
         x, y = self.sources(M, box, np.array([[sx, 0, (width - 1) / 2], [0, sy, (height - 1) / 2], [0, 0, 1]]))
-        mask = cv2.inRange(x, -0.5, width - 0.5) & cv2.inRange(y, -0.5, height - 0.5)  # type: ignore[call-overload]
+        mask: np.ndarray = cv2.bitwise_and(cv2.inRange(x, -0.5, width - 0.5), cv2.inRange(y, -0.5, height - 0.5))
         if picture.opaque is not None:
             mask *= cv2.remap(picture.opaque.view(np.uint8), x, y, cv2.INTER_NEAREST, None, cv2.BORDER_REPLICATE)
         return cv2.remap(picture.pixels, x, y, kernel, None, cv2.BORDER_REPLICATE), mask

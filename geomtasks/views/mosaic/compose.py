@@ -47,4 +47,4 @@ def compose(photos: list[Photo], M: np.ndarray, canvas: Canvas) -> tuple[np.ndar
         for pixels, mask, corner in in_threads(warp, some):
             blender.feed(pixels, mask, corner)
     blended, covered = blender.blend(None, None)  # type: ignore[call-overload]
-    return cv2.add(blended, 0, dtype=cv2.CV_8U), covered > 0  # type: ignore[call-overload]
+    return cv2.add(blended, 0, dtype=cv2.CV_8U), covered > 0

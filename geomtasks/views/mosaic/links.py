@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -43,7 +43,8 @@ class Photo:
         """In colour, with at most `max_size` pixels on a side."""
         if self.kept is None or max(self.kept.pixels.shape[:2]) < min(max_size, max(self.size)):
             return decode(self.file.fetch()[0], max_size, colour=True)
-        pixels, opaque = self.kept.pixels, self.kept.opaque
+        pixels: Any = self.kept.pixels
+        opaque = self.kept.opaque
         scale = max_size / max(pixels.shape[:2])
         if scale >= 1:
             return self.kept
@@ -51,7 +52,7 @@ class Photo:
         while pixels.shape[1] >= 2 * size[0] and pixels.shape[0] >= 2 * size[1]:  # OpenCV is quick at halving.
             pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2))
         opaque = None if opaque is None else cv2.resize(opaque.view(np.uint8), size) > 0
-        return replace(self.kept, pixels=cv2.resize(pixels, size), opaque=opaque)
+        return replace(self.kept, pixels=np.asarray(cv2.resize(pixels, size)), opaque=opaque)
 
 
 @dataclass(frozen=True)

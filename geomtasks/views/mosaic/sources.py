@@ -12,10 +12,12 @@ from geomtasks.features import retrieval
 from geomtasks.features.keypoints import Features
 from geomtasks.features.overlays import on_overlay
 from geomtasks.features.pair_model import View
-from geomtasks.io.collection import ImageFile, list_images, natural_key
+from geomtasks.io.collection import ImageFile, content_hash, list_images, natural_key
 from geomtasks.io.exports.output import open_matched
 from geomtasks.io.images import Picture, decode
 from geomtasks.io.location import Location
+from geomtasks.io.store.match_tables import IMAGES
+from geomtasks.io.store.reader import Store
 from geomtasks.views.mosaic.links import Link, Photo, in_threads
 
 MAX_PHOTOS = 2000
@@ -58,27 +60,27 @@ def link_folder(files: list[ImageFile]) -> Linked:
         i, j = matches[~on_overlay(View(f0).keypoints, View(f1).keypoints, matches)].T
         return _link(photos, *pair, f0.xy[i], f1.xy[j])
 
-    results = in_threads(describe, _within_limit(files))
-    photos, features = ([result[k] for result in results if not isinstance(result, str)] for k in (0, 1))
+    _require_within_limit(len(files))
+    results = in_threads(describe, files)
+    read = [result for result in results if not isinstance(result, str)]
+    photos, features = [photo for photo, _ in read], [own for _, own in read]
     links = [found for found in in_threads(link, _likely_pairs(features)) if found]
     return Linked(photos, links, {f.name: why for f, why in zip(files, results, strict=True) if isinstance(why, str)})
 
 
 def link_store(where: Location) -> Linked:
     store, images = open_matched(where.url)
+    _require_within_limit(len(images))
     pairs = store.pairs()
-    assert store.source is not None
-    files = {file.name: file for file in list_images(store.source)}
-    left_out = {image["name"]: image["reason"] for image in store.status()["skipped"]}
-    left_out |= {name: f"no longer in {store.source}" for name in images["name"] if name not in files}
+    files, left_out = _unchanged_files(store, set(images["name"]))
+    left_out |= {image["name"]: image["reason"] for image in store.status()["skipped"]}
     rows = [image for image in images.itertuples() if image.name in files]
-    _within_limit([files[image.name] for image in rows])
     photos = [Photo(files[image.name], (image.width, image.height)) for image in rows]
     at = {image.name: k for k, image in enumerate(rows)}
 
     def link(names: tuple[str, str]) -> Link | None:
         pair = store.pair(*names) if all(name in at for name in names) else None
-        return pair and _link(photos, at[pair.image0], at[pair.image1], pair.xy0, pair.xy1)
+        return _link(photos, at[pair.image0], at[pair.image1], pair.xy0, pair.xy1) if pair else None
 
     links = in_threads(link, zip(pairs["image0"], pairs["image1"], strict=True))
     return Linked(photos, [found for found in links if found], left_out)
@@ -87,7 +89,8 @@ def link_store(where: Location) -> Linked:
 def link_frames(files: list[ImageFile], model: str, store: str | None) -> Linked:
     photos: list[Photo] = []
     links: list[Link] = []
-    left_out, greys = {}, {}
+    left_out: dict[str, str] = {}
+    greys: dict[int, np.ndarray] = {}
     key = last = 0
 
     def link(i: int, j: int) -> Link | None:
@@ -98,7 +101,8 @@ def link_frames(files: list[ImageFile], model: str, store: str | None) -> Linked
         grid = np.mgrid[0:1:8j, 0:1:8j].reshape(2, -1).T * sizes[0]
         return Link.from_pixels(i, j, sizes, H, grid, cv2.perspectiveTransform(grid[None], H)[0])
 
-    for file in sorted(_within_limit(files), key=lambda file: natural_key(file.name)):
+    _require_within_limit(len(files))
+    for file in sorted(files, key=lambda file: natural_key(file.name)):
         picture = _decoded(file, WORK_SIZE)
         if isinstance(picture, str):
             left_out[file.name] = picture
@@ -114,10 +118,21 @@ def link_frames(files: list[ImageFile], model: str, store: str | None) -> Linked
     return Linked(photos, links, left_out)
 
 
-def _within_limit(files: list[ImageFile]) -> list[ImageFile]:
-    if len(files) > MAX_PHOTOS:
-        raise InputError(f"a mosaic takes at most {MAX_PHOTOS:,} photos, and there are {len(files):,}")
-    return files
+def _unchanged_files(store: Store, names: set[str]) -> tuple[dict[str, ImageFile], dict[str, str]]:
+    """Those of the named images that still have the bytes that were matched, and the reason for each other."""
+    assert store.source is not None
+    files = {file.name: file for file in list_images(store.source) if file.name in names}
+    left_out = dict.fromkeys(names - set(files), f"no longer in {store.source}")
+    for row in store.version.read(IMAGES, "name", "stamp", "content").dicts():
+        file = files.get(row["name"])
+        if file and file.stamp != row["stamp"] and not row["content"].startswith(content_hash(file.fetch()[0])):
+            left_out[files.pop(file.name).name] = "changed since it was matched"
+    return files, left_out
+
+
+def _require_within_limit(count: int) -> None:
+    if count > MAX_PHOTOS:
+        raise InputError(f"a mosaic takes at most {MAX_PHOTOS:,} photos, and there are {count:,}")
 
 
 def _decoded(file: ImageFile, max_size: int) -> Picture | str:

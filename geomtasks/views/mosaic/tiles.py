@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -75,7 +76,7 @@ def exposure_curves(count: int, tiles: list[Tile]) -> np.ndarray:
 def cut_seams(tiles: list[Tile], M: np.ndarray, canvas: Canvas) -> list[Tile]:
     """The tiles that are needed, with masks that share the canvas out along the seams that show least."""
     tiles = _near_their_centres(tiles, M, canvas)
-    finder = cv2.detail.GraphCutSeamFinder("COST_COLOR")
+    finder: Any = cv2.detail.GraphCutSeamFinder("COST_COLOR")
     masks = finder.find(
         [_detail(tile.pixels) for tile in tiles],
         [tile.box[:2] for tile in tiles],

@@ -87,9 +87,10 @@ def _confidences(triplets: Triplets, run: Checkpoint) -> list[dict[str, Any]]:
         picture = Image.new("RGB", (2 * side + 4, 2 * side + 4), "white")
         for origin, confidence, offset in zip(corners(side + 5).astype(int), maps, offsets, strict=True):
             colours = Image.fromarray(colormaps["magma"](confidence / confidence.max(), bytes=True))
-            picture.paste(colours.resize((side, side), Image.Resampling.NEAREST), tuple(origin.tolist()))
-            true = origin + side / 2 * (1 + offset / run.segment.attributes["reach"])
-            ImageDraw.Draw(picture).circle(true.tolist(), 7, outline=TRUE, width=3)
+            colours = colours.resize((side, side), Image.Resampling.NEAREST)
+            true = side / 2 * (1 + offset / run.segment.attributes["reach"])
+            ImageDraw.Draw(colours).circle(true.tolist(), 7, outline=TRUE, width=3)
+            picture.paste(colours, tuple(origin.tolist()))
         card["maps"] = data_url(picture, "PNG")
     return cards
 

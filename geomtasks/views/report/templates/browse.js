@@ -2,6 +2,7 @@ const LIST_ROWS = 200;
 
 const element = (id) => document.getElementById(id);
 const count = (number) => number.toLocaleString("en");
+const pairs = (number) => `${count(number)} pair${number === 1 ? "" : "s"}`;
 
 const packed = Uint8Array.from(atob(element("data").textContent), (character) => character.charCodeAt(0));
 const data = await new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
@@ -30,7 +31,7 @@ function listImages() {
   const first = [...found.filter((k) => k in thumbnails), ...found.filter((k) => !(k in thumbnails))].slice(0, LIST_ROWS);
   const skipped = data.skipped.filter(([name]) => query && plain(name).includes(query)).slice(0, LIST_ROWS);
   element("images").replaceChildren(
-    ...first.map((k) => row(data.name[k], `${count(data.degree[k])} pairs`, k === chosen.image, () => choose(k))),
+    ...first.map((k) => row(data.name[k], pairs(data.degree[k]), k === chosen.image, () => choose(k))),
     ...skipped.map(([name, reason]) => row(name, `skipped: ${reason}`, false, null)),
   );
 }
@@ -39,7 +40,8 @@ function choose(image, edge) {
   const own = from.map((_, k) => k).filter((k) => from[k] === image || to[k] === image);
   own.sort((a, b) => (b in data.previews) - (a in data.previews) || data.inliers[b] - data.inliers[a]);
   Object.assign(chosen, { image, edge: edge ?? own[0] ?? -1 });
-  const group = data.degree[image] ? `, group ${data.group[image] + 1}` : "";
+  const listed = Math.min(own.length, LIST_ROWS) < data.degree[image] ? ", of which the strongest are listed" : "";
+  const group = data.degree[image] ? `, group ${data.group[image] + 1}, ${pairs(data.degree[image])}${listed}` : "";
   element("chosen").textContent =
     `${data.name[image]}: ${data.width[image]} × ${data.height[image]}, ${count(data.keypoints[image])} keypoints${group}`;
   element("partners").replaceChildren(...own.slice(0, LIST_ROWS).map((k) =>
@@ -68,7 +70,7 @@ async function showPair() {
 function describe(edge, mode) {
   const preview = data.previews[edge];
   const pair = `${data.name[from[edge]]} and ${data.name[to[edge]]}: ${count(data.inliers[edge])} inliers`;
-  if (!preview) return `${pair}. To stay small, this page holds the matches of ${count(data.previews.length)} pairs, and not this one's.`;
+  if (!preview) return `${pair}. To stay small, this page holds the matches of ${pairs(data.previews.length)}, and not this one's.`;
   const drawn = mode === "matches" ? `The best ${preview.points.length} are drawn.`
     : preview.F ? "Each point lies on the line of its partner." : "It has no parallax, and so no epipolar lines.";
   return `${pair}, ${count(preview.matches)} raw matches, ${preview.kind}. ${drawn}`;

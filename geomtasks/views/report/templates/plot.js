@@ -84,6 +84,7 @@ class Plot {
     const X = (k) => (this.x[k] - this.centre[0]) * scale + width / 2;
     const Y = (k) => (this.y[k] - this.centre[1]) * scale + height / 2;
     const visible = this.placed.filter((k) => X(k) > 0 && X(k) < width && Y(k) > 0 && Y(k) < height);
+    const radius = Math.min(5, 70 / Math.sqrt(visible.length));
     const isVisible = new Uint8Array(data.name.length);
     for (const k of visible) isVisible[k] = 1;
 
@@ -96,7 +97,7 @@ class Plot {
       pen.stroke();
     };
     pen.strokeStyle = "#52627533";
-    for (let edge = 0, drawn = 0; edge < from.length && drawn < DRAWN_EDGES; edge++) {
+    for (let edge = 0, drawn = 0; edge < from.length && drawn < DRAWN_EDGES * Math.min(1, radius); edge++) {
       if (isVisible[from[edge]] || isVisible[to[edge]]) line(edge), drawn++;
     }
     pen.strokeStyle = CHOSEN;
@@ -109,15 +110,14 @@ class Plot {
       pen.arc(X(k), Y(k), radius, 0, 2 * Math.PI);
       pen.fill();
     };
-    const radius = Math.min(5, 70 / Math.sqrt(visible.length));
-    const taken = new Uint8Array(width * height); // One dot to a pixel is enough.
+    const taken = new Uint8Array(width * height); // In a crowd, one dot to each 2 × 2 pixels is enough.
     let colour;
     for (const k of visible) {
-      const [pixel, own] = [(Y(k) | 0) * width + (X(k) | 0), data.degree[k] ? groupColour(data.group[k]) : ALONE];
+      const [pixel, own] = [(Y(k) & ~1) * width + (X(k) & ~1), data.degree[k] ? groupColour(data.group[k]) : ALONE];
       if (radius < 1 && taken[pixel]) continue;
       taken[pixel] = 1;
       if (own !== colour) pen.fillStyle = colour = own;
-      if (radius < 1) pen.fillRect(X(k) | 0, Y(k) | 0, 2, 2);
+      if (radius < 1) pen.fillRect(X(k) & ~1, Y(k) & ~1, 2, 2);
       else disc(k, radius);
     }
     pen.fillStyle = CHOSEN;
