@@ -68,7 +68,8 @@ def make_store(folder: Path, count: int, keypoints: int, inliers: int) -> Path:
 
     def pair(row: dict) -> dict:
         some = matches[random.integers(keypoints // 2) :][: round(inliers * random.uniform(0.5, 1.5) * 4 / 3)]
-        return {**row, "kind": 1, "matches": some, "inliers": some[: len(some) * 3 // 4], "models": models}
+        arrays = {"matches": some, "inliers": some[: len(some) * 3 // 4], "models": models}
+        return {**row, "kind": 1, "rotation": np.zeros(9), **arrays}
 
     def written(table: Table, fields: Sequence[Field], items: Iterator[dict], batch: int) -> Rows:
         batches = iter(lambda: list(islice(items, batch)), [])

@@ -58,17 +58,20 @@ def relative_pose(F: ArrayLike, K0: ArrayLike, K1: ArrayLike, xy0: ArrayLike, xy
     K0, K1, (xy0, xy1) = as_matrix(K0, "K0"), as_matrix(K1, "K1"), as_matches(xy0, xy1)
     if not (np.linalg.det(K0) and np.linalg.det(K1)):
         raise InputError("K0 and K1 must be invertible")
-    U, _, Vt = np.linalg.svd(K1.T @ as_matrix(F, "F") @ K0)
-    U, Vt = U * np.linalg.det(U), Vt * np.linalg.det(Vt)
-    quarter_turn = np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]])
     rays0, rays1 = (np.c_[xy, np.ones(len(xy))] @ np.linalg.inv(K).T for xy, K in ((xy0, K0), (xy1, K1)))
-    poses = []
-    for R in (U @ quarter_turn @ Vt, U @ quarter_turn.T @ Vt):
-        turned = rays0 @ R.T
-        normals = np.cross(turned, rays1)
-        for t in (U[:, 2], -U[:, 2]):
-            # depth1 ray1 = depth0 turned + t. Crossing it with either ray leaves the other depth's sign.
-            depths = [(np.cross(rays, t) * normals).sum(axis=1) for rays in (rays1, turned)]
-            poses.append(Pose(R, t, (depths[0] > 0) & (depths[1] > 0)))
-    best = max(poses, key=lambda pose: pose.in_front.sum())
-    return best if best.in_front.any() else None
+    (R,), (t,), (in_front,) = poses_in_front((K1.T @ as_matrix(F, "F") @ K0)[None], rays0[None], rays1[None])
+    return Pose(R, t, in_front) if in_front.any() else None
+
+
+def poses_in_front(E: Floats, rays0: Floats, rays1: Floats) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+    """The fields of `Pose` for P pairs at once, from their (P, 3, 3) essential matrices and (P, N, 3) rays."""
+    U, _, Vt = np.linalg.svd(E)
+    U, Vt = (matrix * np.linalg.det(matrix)[:, None, None] for matrix in (U, Vt))
+    quarter_turn = np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]])
+    R, t = np.array([U @ quarter_turn @ Vt, U @ quarter_turn.T @ Vt]), U[:, :, 2]
+    turned = rays0 @ R.mT
+    # depth1 ray1 = depth0 turned + t. Crossing it with either ray leaves the other depth's sign.
+    depth0, depth1 = (np.vecdot(np.cross(rays, t[:, None]), np.cross(turned, rays1)) for rays in (rays1, turned))
+    in_front = np.concatenate([(depth0 > 0) & (depth1 > 0), (depth0 < 0) & (depth1 < 0)])
+    best, each = in_front.sum(axis=2).argmax(axis=0), np.arange(len(E))
+    return R[best % 2, each], np.where(best[:, None] < 2, t, -t), in_front[best, each]

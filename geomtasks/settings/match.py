@@ -29,6 +29,7 @@ class MatchSettings(CollectionSettings):
         "", description="Folder of masks, named as a/b.jpg.png for a/b.jpg. No keypoint lies on black."
     )
     guided: Annotated[bool, Stored("pairs")] = Field(True, description="Search for more matches once F or H is known.")
+    triangles: Annotated[bool, Stored()] = Field(True, description="Set aside pairs that third images contradict.")
     seed: Annotated[int, Stored("pairs")] = Field(0, ge=0, description="Seed of RANSAC's random streams.")
 
     @field_validator("pairs", "masks")

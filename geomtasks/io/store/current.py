@@ -3,7 +3,7 @@
 import numpy as np
 
 from geomtasks.io.store.log import Version
-from geomtasks.io.store.match_tables import FEATURES, IMAGES, PAIRS, SELECTION, features_checksum
+from geomtasks.io.store.match_tables import FEATURES, IMAGES, PAIRS, SELECTION, VERDICTS, features_checksum
 from geomtasks.io.store.rows import Rows
 
 
@@ -35,3 +35,15 @@ def tried_pairs(version: Version, images: Rows, selected: Rows, *columns: str) -
     ends = selected.take(selected.positions(results["key"])).select(["image0", "image1"]).columns
     checksums = (images["keypoints"][images.positions(ids), 2] for ids in ends.values())
     return results.assign(**ends).take(results["features"] == features_checksum(*checksums))
+
+
+def contradicted_keys(version: Version) -> np.ndarray:
+    verdicts = version.read(VERDICTS)
+    return verdicts["key"][verdicts["contradicted"]]
+
+
+def judged_pairs(version: Version, images: Rows, selected: Rows, *columns: str) -> Rows:
+    """`tried_pairs`, with the columns `contradicted` and `verified`, which never both hold."""
+    pairs = tried_pairs(version, images, selected, *(("kind", *columns) if columns else ()))
+    contradicted = (pairs["kind"] > 0) & np.isin(pairs["key"], contradicted_keys(version))
+    return pairs.assign(contradicted=contradicted, verified=(pairs["kind"] > 0) & ~contradicted)

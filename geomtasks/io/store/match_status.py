@@ -17,15 +17,16 @@ def match_status(version: Version) -> dict[str, Any]:
     images, skipped = processed.take(processed["skipped"] == ""), processed.take(processed["skipped"] != "")
     skipped = skipped.take(np.argsort(skipped["name"]))
     selected = current.selected_pairs(version, images)
-    kinds = current.tried_pairs(version, images, selected, "kind")["kind"]
+    pairs = current.judged_pairs(version, images, selected, "kind")
     return {
         "images": len(images),
         "images_pending": int(np.sum(listed["present"] & ~(listed["hashed"] & processed.has(listed["id"])))),
         "skipped": [{"name": row["name"], "reason": row["skipped"]} for row in skipped.dicts()],
-        "pairs_tried": len(kinds),
-        "pairs_pending": len(selected) - len(kinds),
-        "pairs_verified": int(np.count_nonzero(kinds)),
-        "pairs_planar": int(np.sum(kinds == KINDS.index("planar"))),
+        "pairs_tried": len(pairs),
+        "pairs_pending": len(selected) - len(pairs),
+        "pairs_verified": int(pairs["verified"].sum()),
+        "pairs_planar": int(np.sum(pairs["kind"][pairs["verified"]] == KINDS.index("planar"))),
+        "pairs_contradicted": int(pairs["contradicted"].sum()),
         "settings": dict(version.records.get(SETTINGS, {})),
     }
 
@@ -37,4 +38,6 @@ def match_text(state: Mapping[str, Any]) -> str:
         f"pairs: {state['pairs_verified']:,} verified ({state['pairs_planar']:,} planar) "
         f"of {state['pairs_tried']:,} tried, {state['pairs_pending']:,} pending",
     ]
+    if count := state["pairs_contradicted"]:
+        lines.append(f"  {count:,} more set aside as look-alikes, because third images contradict them")
     return "\n".join(lines)

@@ -42,6 +42,7 @@ PAIRS = Table(
         "image1": np.int64,
         "features": np.int64,
         "kind": np.uint8,
+        "rotation": (np.int8, (9,)),
         "segment": np.int64,
         **dict.fromkeys(("matches", "inliers", "models"), SPAN),
     },
@@ -54,6 +55,9 @@ another processor, and the result then no longer counts.
 
 SELECTION = Table("selection", {"image0": np.int64, "image1": np.int64, "round": np.int32})
 """The pairs that count, with the same keys. Round 0 marks a pair that is no longer selected."""
+
+VERDICTS = Table("verdicts", {"contradicted": bool})
+"""With the same keys: the verified pairs that third images contradict, or once did."""
 
 RANKED = Table("ranked", {})
 """The ids of the images whose partners have been retrieved."""
@@ -134,5 +138,5 @@ def pack_models(F: np.ndarray | None, H: np.ndarray | None) -> np.ndarray:
 
 
 def unpack_models(rows: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
-    F, H = (None if np.isnan(row[0]) else row.reshape(3, 3) for row in (rows if len(rows) else pack_models(None, None)))
+    F, H = (None if np.isnan(row[0]) else row.reshape(3, 3) for row in rows)
     return F, H

@@ -70,9 +70,12 @@ class Store:
             **rows.select(tables.METADATA_COLUMNS).columns,
         )
 
-    def pairs(self) -> pd.DataFrame:
-        """The verified pairs, by name: image0, image1, kind, and the counts of inliers and raw matches."""
-        rows = self._tried.take(self._tried["kind"] > 0)
+    def pairs(self, *, contradicted: bool = False) -> pd.DataFrame:
+        """The verified pairs, by name: image0, image1, kind, and the counts of inliers and raw matches.
+
+        With `contradicted`, the pairs that were set aside because third images contradict them.
+        """
+        rows = self._tried.take(self._tried["contradicted" if contradicted else "verified"])
         at0, at1 = self._images.positions(rows["image0"]), self._images.positions(rows["image1"])
         rank = np.argsort(np.argsort(self._images["name"]))
         order = np.lexsort((rank[at1], rank[at0]))
@@ -103,9 +106,11 @@ class Store:
         row = self.version.find(tables.PAIRS, key) if selected and selected["round"][0] else None
         if row is None or not row["kind"][0] or row["features"][0] != wanted["features"][0]:
             return None
+        if (verdict := self.version.find(tables.VERDICTS, key)) and verdict["contradicted"][0]:
+            return None
         in_order = row["image0"][0] == first["key"][0]
         name0, name1 = (image0, image1) if in_order else (image1, image0)
-        (result,) = self._read_pairs(row, [name0], [name1])
+        (result,) = self._read_pairs(row.assign(verified=row["kind"] > 0), [name0], [name1])
         i, j = result.inliers.T
         pair = Pair(**vars(result), xy0=self._xy(name0)[i], xy1=self._xy(name1)[j])
         return pair if in_order else pair.swapped()
@@ -135,7 +140,7 @@ class Store:
 
     @cached_property
     def _tried(self) -> Rows:
-        return current.tried_pairs(self.version, self._images, current.selected_pairs(self.version, self._images))
+        return current.judged_pairs(self.version, self._images, current.selected_pairs(self.version, self._images))
 
     def _image_runs(self) -> Iterator[Rows]:
         images = self._images.take(np.argsort(self._images["name"]))
@@ -158,9 +163,9 @@ class Store:
     def _read_pairs(self, rows: Rows, names0: list[str], names1: list[str]) -> Iterator[PairMatches]:
         root = self.version.root
         matches, inliers, models = root.map(lambda field: field.read(root, rows), tables.PAIR_FIELDS)
-        for k, kind in enumerate(rows["kind"].tolist()):
-            F, H = tables.unpack_models(models[k])
-            indices = matches[k].astype(np.int32), inliers[k].astype(np.int32)
+        for k, kind in enumerate((rows["kind"] * rows["verified"]).tolist()):
+            F, H = tables.unpack_models(models[k]) if kind else (None, None)
+            indices = matches[k].astype(np.int32), inliers[k][: None if kind else 0].astype(np.int32)
             yield PairMatches(names0[k], names1[k], tables.KINDS[kind], F, H, *indices)
 
 

@@ -35,8 +35,8 @@ STUDY = Table("study", {"pair": np.int64, "result": np.int64, "checks": np.int64
 def verified_pairs(version: Version) -> tuple[Rows, Rows]:
     """The decoded images, and their verified pairs with each one's names and the checksum of its `result`."""
     images = current.decoded_images(version)
-    pairs = current.tried_pairs(version, images, current.selected_pairs(version, images))
-    pairs = pairs.take(pairs["kind"] > 0)
+    pairs = current.judged_pairs(version, images, current.selected_pairs(version, images))
+    pairs = pairs.take(pairs["verified"])
     name0, name1 = (images["name"][images.positions(pairs[end])] for end in ("image0", "image1"))
     return images, pairs.assign(name0=name0, name1=name1, result=pairs["features"] + pairs["inliers"][:, 2])
 

@@ -12,6 +12,7 @@ from geomtasks.jobs.match.inputs import list_collection, listing_update
 from geomtasks.jobs.match.pairs import match_pairs
 from geomtasks.jobs.match.pending import pending_work
 from geomtasks.jobs.match.selection import PROGRESS, select_pairs
+from geomtasks.jobs.match.verdicts import judge_pairs
 from geomtasks.settings.match import MatchSettings
 
 _PAIR_RESULTS = (PAIRS.name, *PROGRESS)
@@ -19,17 +20,18 @@ _PAIR_RESULTS = (PAIRS.name, *PROGRESS)
 
 def warm_up(features: str) -> None:
     """Compile every kernel of the job, or load it from numba's cache."""
-    from geomtasks.features import extraction, matching, two_view
+    from geomtasks.features import extraction, matching, triangles, two_view
 
     extraction.warm_up(features)
     matching.warm_up(features)
     two_view.warm_up()
+    triangles.warm_up()
 
 
 run_match = Job(
     "match",
     MatchSettings,
-    stages=(list_collection, extract_features, select_pairs, match_pairs, expand_pairs, compact_store),
+    stages=(list_collection, extract_features, select_pairs, match_pairs, expand_pairs, judge_pairs, compact_store),
     summarise=lambda run: match_status(run.version),
     describe=match_text,
     pending=pending_work,

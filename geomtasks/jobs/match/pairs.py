@@ -100,6 +100,7 @@ def _match_on_gpu(batch: Batch, device: str) -> list[Matches]:
 def _verify_batch(batch: Batch, matched: Sequence[Matches] | None) -> Changes:
     """Match each pair, unless a GPU has, then verify it and store the results."""
     from geomtasks.features.matching import match
+    from geomtasks.features.rotations import rough_rotations
     from geomtasks.features.two_view import RATIO, verify
 
     names, settings = batch.images["name"].tolist(), batch.settings
@@ -107,11 +108,15 @@ def _verify_batch(batch: Batch, matched: Sequence[Matches] | None) -> Changes:
     items: list[dict[str, Any]] = tables.pair_identities(*ends).dicts()
     remaining = enumerate(items)
     for features, pairs in _loaded(batch, batch.pairs):
+        verified = {}
         for (a, b), (k, item) in zip(pairs.tolist(), remaining, strict=False):
             matches = match(features[a], features[b], ratio=RATIO) if matched is None else matched[k]
             seed = derive(settings.seed, names[a], names[b])
-            item |= {"kind": 0, "matches": matches.indices}
+            item |= {"kind": 0, "matches": matches.indices, "rotation": np.zeros(9, np.int8)}
             if view := verify(features[a], features[b], matches, seed=seed, guided=settings.guided):
                 models = tables.pack_models(view.F, view.H)
                 item |= {"kind": tables.KINDS.index(view.kind), "inliers": view.inliers, "models": models}
+                verified[k] = features[a], features[b], view
+        for k, rotation in zip(verified, rough_rotations(list(verified.values())), strict=True):
+            items[k]["rotation"] = rotation.ravel()
     return {PAIRS.name: write_items(batch.root, PAIRS, tables.PAIR_FIELDS, items)}
