@@ -50,7 +50,7 @@ class FreshBatches:
 
 
 class StoredBatches:
-    """Stored triplets, each once an epoch. Chunks are shuffled into windows, and rows within a window.
+    """Stored triplets, each once an epoch. Blocks are shuffled into windows, and rows within a window.
 
     While one window is used, the next is read.
     """
@@ -58,15 +58,15 @@ class StoredBatches:
     def __init__(
         self,
         rows: np.ndarray,
-        chunk_rows: int,
+        block_rows: int,
         read: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
         batch: int,
         seed: int,
         pixels: Pixels,
     ) -> None:
         self._rows, self._read, self._batch, self._seed, self._pixels = rows, read, batch, seed, pixels
-        self._edges = np.append(np.flatnonzero(np.diff(rows // chunk_rows, prepend=-1)), len(rows))
-        self._window_chunks = WINDOW_BYTES // (2 * chunk_rows * 2 * PATCH**2)
+        self._edges = np.append(np.flatnonzero(np.diff(rows // block_rows, prepend=-1)), len(rows))
+        self._window_blocks = WINDOW_BYTES // (2 * block_rows * 2 * PATCH**2)
         self._layout = lru_cache(2)(self._lay_out)
         self._loaded: dict[bytes, Future[tuple[np.ndarray, np.ndarray]]] = {}
         self._reader = ThreadPoolExecutor(1)
@@ -91,13 +91,13 @@ class StoredBatches:
         epoch, within = divmod(position, len(self._rows))
         windows, starts = self._layout(epoch)
         k = int(np.searchsorted(starts, within, "right")) - 1
-        rows = [self._rows[self._edges[chunk] : self._edges[chunk + 1]] for chunk in np.sort(windows[k])]
+        rows = [self._rows[self._edges[block] : self._edges[block + 1]] for block in np.sort(windows[k])]
         return epoch * len(self._rows) + int(starts[k]), np.concatenate(rows)
 
     def _lay_out(self, epoch: int) -> tuple[list[np.ndarray], np.ndarray]:
         lengths = np.diff(self._edges)
         order = _shuffled(len(lengths), "chunks", self._seed, epoch)
-        windows = np.array_split(order, -(-len(order) // self._window_chunks))
+        windows = np.array_split(order, -(-len(order) // self._window_blocks))
         return windows, np.cumsum([0, *(lengths[window].sum() for window in windows[:-1])])
 
 

@@ -20,7 +20,8 @@ SHARD_ROWS = 1024
 _ABSENT = 2**64 - 1
 """The index's offset and length of a chunk that is not there."""
 _LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
-_ZSTD = {"level": 1, "checksum": True}
+_ZSTD = {"level": -3, "checksum": True}
+"""Patches shrink by what they repeat of each other. Coding their bytes too would double the time, and save a tenth."""
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,10 @@ from geomtasks.learning.recipe import Recipe, training_photos
 
 TRIPLETS = "triplets"
 """The group of the arrays, and the record of their `count`, `recipe`, `seed`, and `damaged` shards."""
-CHUNK_ROWS = 32
-"""A megabyte. Patches of one photo overlap, so those in one chunk compress to about half."""
+CHUNK_ROWS = 8
+"""Patches of one photo overlap, so those in one chunk compress by a third. Longer chunks would slow a shuffled read."""
+BLOCK_ROWS = 32
+"""A megabyte: what is cut from one photo in a row, and what training reads in one request."""
 PATCHES = ShardedArray(f"{TRIPLETS}/patches", "uint8", (("patch", 2), ("y", PATCH), ("x", PATCH)), CHUNK_ROWS)
 OFFSETS = ShardedArray(f"{TRIPLETS}/offsets", "float32", (("corner", 4), ("dxy", 2)))
 PHOTO = ShardedArray(f"{TRIPLETS}/photo", "int64", ())

@@ -11,7 +11,7 @@ import numpy as np
 
 from geomtasks.io.store.models import Checkpoint, State, write_checkpoint
 from geomtasks.io.store.photos import SOURCES, read_photos
-from geomtasks.io.store.triplets import CHUNK_ROWS, Triplets
+from geomtasks.io.store.triplets import BLOCK_ROWS, Triplets
 from geomtasks.jobs.train.team import Member
 from geomtasks.learning.corners import corner_error
 from geomtasks.learning.schedules import Kind, Schedule
@@ -103,7 +103,7 @@ class Round:
         triplets, pixels = self.triplets, pixels_on(None if device == "cpu" else device)
         if not self.fresh:
             rows = triplets.rows_from(photos)
-            return StoredBatches(rows, CHUNK_ROWS, triplets.read, self.schedule.batch, self.seed, pixels)
+            return StoredBatches(rows, BLOCK_ROWS, triplets.read, self.schedule.batch, self.seed, pixels)
         sources = triplets.version.read(SOURCES, "segment", "pixels")
         read = partial(read_photos, triplets.version.root, recipe=triplets.recipe)
         return FreshBatches(

@@ -8,7 +8,7 @@ import numpy as np
 
 from geomtasks.io.store.photos import PHOTOS
 from geomtasks.io.store.rows import Rows
-from geomtasks.io.store.triplets import CHUNK_ROWS, PLAN
+from geomtasks.io.store.triplets import BLOCK_ROWS, PLAN
 from geomtasks.jobs.triplets.inputs import TripletRun, read_inputs
 from geomtasks.jobs.triplets.photos import survey
 
@@ -26,7 +26,7 @@ def further_runs(plan: Rows, photos: np.ndarray, count: int | None, per_image: i
     turns = [PLAN.rows()]
     while left > 0:
         fewest = int(made.min())
-        goal = 1 << fewest.bit_length() if fewest < CHUNK_ROWS else (fewest // CHUNK_ROWS + 1) * CHUNK_ROWS
+        goal = 1 << fewest.bit_length() if fewest < BLOCK_ROWS else (fewest // BLOCK_ROWS + 1) * BLOCK_ROWS
         wanted = np.maximum(min(goal, per_image or goal) - made, 0)
         ends = np.minimum(wanted.cumsum(), left)
         lengths = np.diff(ends, prepend=0)
