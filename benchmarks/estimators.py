@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 import geomtasks
+from geomtasks.learning.corners import homography_to_offsets
 
 CONFIDENCE, ITERATIONS = 0.999, 10_000
 """Our defaults, given to OpenCV too. The other peers keep their own."""
@@ -28,6 +29,26 @@ def opencv(model, method, xy0, xy1, threshold):
         matrix, mask = find(xy0, xy1, None, method, threshold, ITERATIONS, CONFIDENCE)
         matrix = None if matrix is None else np.vstack([matrix, [0, 0, 1]])
     return (None, None) if matrix is None else (matrix[:3], mask.ravel() > 0)
+
+
+def opencv_offsets(patches: np.ndarray, features: str, reach: float) -> np.ndarray:
+    """SIFT with the ratio test and MAGSAC, or the paper's baseline: ORB's best 25 matches and RANSAC."""
+    offsets = np.zeros((len(patches), 4, 2))
+    detector = cv2.ORB.create() if features == "orb" else cv2.SIFT.create(0, 3, 0.01, enable_precise_upscale=True)
+    for k, pair in enumerate(patches):
+        (a, of_a), (b, of_b) = (detector.detectAndCompute(patch, None) for patch in pair)
+        if min(len(a), len(b)) < 4:
+            continue
+        if features == "orb":
+            matches = sorted(cv2.BFMatcher(cv2.NORM_HAMMING, True).match(of_b, of_a), key=lambda m: m.distance)[:25]
+        else:
+            matches = [m for m, n in cv2.BFMatcher().knnMatch(of_b, of_a, 2) if m.distance < 0.8 * n.distance]
+        if len(matches) >= 4:
+            xy = np.float32([(b[m.queryIdx].pt, a[m.trainIdx].pt) for m in matches])
+            H = cv2.findHomography(xy[:, 0], xy[:, 1], cv2.RANSAC if features == "orb" else cv2.USAC_MAGSAC, 3)[0]
+            if H is not None:
+                offsets[k] = homography_to_offsets(H, pair.shape[1]).clip(-reach, reach)
+    return offsets
 
 
 def poselib(model, is_sorted, xy0, xy1, threshold):

@@ -36,12 +36,7 @@ def committed(store: str) -> tuple[int, int]:
 
 def main(folder: Path, count: int) -> None:
     port, chance, seen = servers.free_port(), random.Random(0), Counter()
-    os.environ.update(
-        AWS_ENDPOINT_URL=f"http://127.0.0.1:{port}",
-        AWS_ACCESS_KEY_ID=servers.KEY,
-        AWS_SECRET_ACCESS_KEY=servers.SECRET,
-        AWS_EC2_METADATA_DISABLED="true",
-    )
+    os.environ.update(servers.s3_environment(port))
     for scene in ("astronaut", "coffee", "immunohistochemistry", "hubble_deep_field"):
         for copy in "abcd":
             write_views(folder / "images" / copy, scene, range(5))

@@ -24,11 +24,12 @@ from safetensors.numpy import load, save
 
 import geomtasks
 from benchmarks.data import DATA
+from benchmarks.estimators import opencv_offsets
 from benchmarks.triplets import FAULTS, rate_of
 from geomtasks.io.store.learning_status import scores_text
 from geomtasks.io.store.models import checkpoints
 from geomtasks.learning.baselines import keypoint_offsets
-from geomtasks.learning.corners import corner_error, homography_to_offsets, offsets_to_homography
+from geomtasks.learning.corners import corner_error, offsets_to_homography
 from geomtasks.learning.networks import new_network, place, shipped_network
 from geomtasks.learning.pixels import OpenCVPixels
 from geomtasks.learning.prediction import apply, predict
@@ -49,26 +50,6 @@ def unseen_photos(width: int, height: int) -> np.ndarray:
 def unseen_triplets(count: int, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
     photos = unseen_photos(recipe.width, recipe.height)
     return make_triplets(photos, np.arange(count) % len(photos), np.arange(count), recipe)
-
-
-def opencv_offsets(patches: np.ndarray, features: str, reach: float) -> np.ndarray:
-    """SIFT with the ratio test and MAGSAC, or the paper's baseline: ORB's best 25 matches and RANSAC."""
-    offsets = np.zeros((len(patches), 4, 2))
-    detector = cv2.ORB.create() if features == "orb" else cv2.SIFT.create(0, 3, 0.01, enable_precise_upscale=True)
-    for k, pair in enumerate(patches):
-        (a, of_a), (b, of_b) = (detector.detectAndCompute(patch, None) for patch in pair)
-        if min(len(a), len(b)) < 4:
-            continue
-        if features == "orb":
-            matches = sorted(cv2.BFMatcher(cv2.NORM_HAMMING, True).match(of_b, of_a), key=lambda m: m.distance)[:25]
-        else:
-            matches = [m for m, n in cv2.BFMatcher().knnMatch(of_b, of_a, 2) if m.distance < 0.8 * n.distance]
-        if len(matches) >= 4:
-            xy = np.float32([(b[m.queryIdx].pt, a[m.trainIdx].pt) for m in matches])
-            H = cv2.findHomography(xy[:, 0], xy[:, 1], cv2.RANSAC if features == "orb" else cv2.USAC_MAGSAC, 3)[0]
-            if H is not None:
-                offsets[k] = homography_to_offsets(H, pair.shape[1]).clip(-reach, reach)
-    return offsets
 
 
 def accuracy(count: int) -> None:

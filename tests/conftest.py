@@ -19,11 +19,7 @@ HOME = tempfile.TemporaryDirectory(prefix="geomtasks-tests-")
 for name in [name for name in os.environ if name.startswith(("AWS_", "PREFECT_"))]:
     del os.environ[name]
 os.environ.update(
-    AWS_ENDPOINT_URL=f"http://127.0.0.1:{S3_PORT}",
-    AWS_ACCESS_KEY_ID=servers.KEY,
-    AWS_SECRET_ACCESS_KEY=servers.SECRET,
-    AWS_DEFAULT_REGION="us-east-1",
-    AWS_EC2_METADATA_DISABLED="true",
+    servers.s3_environment(S3_PORT),
     PREFECT_HOME=HOME.name,
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     DO_NOT_TRACK="1",
@@ -73,8 +69,7 @@ def anywhere(request, tmp_path):
 def prefect_server(tmp_path_factory):
     """The API address of a real Prefect server."""
     port = servers.free_port()
-    command = (servers.BIN / "prefect", "server", "start", "--host", "127.0.0.1", "--port", port, "--no-ui")
-    with servers.Server(*command, port=port, PREFECT_HOME=str(tmp_path_factory.mktemp("prefect"))):
+    with servers.prefect(port, tmp_path_factory.mktemp("prefect")):
         yield f"http://127.0.0.1:{port}/api"
 
 

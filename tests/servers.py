@@ -76,6 +76,21 @@ def minio(folder, port):
     )
 
 
+def prefect(port, home):
+    command = (BIN / "prefect", "server", "start", "--host", "127.0.0.1", "--port", port, "--no-ui")
+    return Server(*command, port=port, PREFECT_HOME=str(home))
+
+
+def s3_environment(port):
+    return {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "AWS_ACCESS_KEY_ID": KEY,
+        "AWS_SECRET_ACCESS_KEY": SECRET,
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+
+
 def moto(port):
     return Server(BIN / "moto_server", "--host", "127.0.0.1", "--port", port, port=port)
 
