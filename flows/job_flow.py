@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 import httpx
-from prefect import Flow, flow, task
+from prefect import Flow, flow, get_run_logger, task
 from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.runtime import deployment
@@ -44,6 +44,7 @@ def job_flow(job: Job[Any], module: str) -> Flow[..., Summary]:
                 observe(f"waiting: {busy}", 0.0)  # Two schedules on one store take turns, so that neither starves.
                 time.sleep(BUSY_SECONDS)
         observe("finished", 1.0)
+        get_run_logger().info("%s", job.text(summary))
         create_markdown_artifact(_preformatted(job.text(summary)), key=f"{job.name}-summary")
         return summary
 

@@ -2,6 +2,7 @@
 
 import os
 import pkgutil
+import shlex
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -40,6 +41,12 @@ def serve(settings_file: str | os.PathLike[str]) -> None:
         for deployment in deployments:
             deployment.parameters.setdefault("cluster", cluster.scheduler_address)
         print(f"Prefect dashboard: {url}", f"Dask dashboard: {cluster.dashboard_link}", sep="\n", flush=True)
+        for name, job in settings.jobs.items():
+            when = f"every {job.every}" if job.every else f"at {job.cron}" if job.cron else "when you start it"
+            print(
+                f"{name}: {job.job}, {when}. To run it now: PREFECT_API_URL={url}/api prefect deployment run", end=" "
+            )
+            print(shlex.quote(f"{job.job}/{name}"), flush=True)
         prefect.serve(*deployments, print_starting_message=False, limit=len(deployments) + 1, query_seconds=5)
 
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 PLOTS = (".png", ".jpg", ".jpeg", ".webp", ".svg", ".pdf")
 ANIMATIONS = (".gif", ".webp", ".png")
+POOR_FIT = 0.1
+"""A mean residual of this share of the points' spread is no clicking error."""
 FRAME_MILLISECONDS = 60
 MOST_ANIMATED_PIXELS = 1_000_000_000
 """Over all frames, which are held in memory until they are written."""
@@ -87,6 +89,8 @@ def calibrate(
     _require_same_length(points2d, xy, points3d, xyz)
     camera = calibrate_camera(xy, xyz)
     _save_plot(plot, overwrite, lambda plots: plots.plot_calibration(camera, xy, xyz))
+    if camera.residual / len(xy) > POOR_FIT * xy.std(axis=0).max():
+        typer.echo("warning: no camera fits these points well; do the files match line by line?", err=True)
     parts = {name: getattr(camera, name) for name in ("matrix", "centre", "K", "R", "t")}
     result = {name: part.tolist() for name, part in parts.items()} | {"residual": camera.residual, "points": len(xy)}
     text = "\n".join(f"{name}\n{_rows(part)}" for name, part in parts.items())
@@ -116,6 +120,8 @@ def morph(
     _require_suffix(out, ANIMATIONS)
     pairs = read_points(lines, LINES).reshape(-1, 2, 2, 2)
     pictures = [read_image(where, max_size, colour=True) for where in (a, b)]
+    if (short := (pairs[:, :, 0] == pairs[:, :, 1]).all(axis=2).any(axis=1)).any():
+        raise InputError(f"{lines}: line pair {short.argmax() + 1} starts and ends at the same point")
     height, width = pictures[0].pixels.shape[:2]
     if frames * width * height > MOST_ANIMATED_PIXELS:
         raise InputError(f"{frames} frames of {width}×{height} are over a gigapixel: lower --frames or --max-size")

@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 
 from geomtasks.errors import InputError, StorageError
 from geomtasks.io.images import SUFFIXES
-from geomtasks.io.location import Location
+from geomtasks.io.location import BROKEN_LINK, Location
 
 RETRY_SECONDS = (0.1, 1.0)
 """Pauses before the second and the third attempt at a download."""
@@ -38,6 +38,8 @@ class ImageFile:
 
     def fetch(self) -> Fetched:
         """The image's bytes and its mask's. Raises StorageError when every attempt fails."""
+        if BROKEN_LINK in self.stamp:
+            raise StorageError(f"cannot read {self.url}: it{', or its mask,' * bool(self.mask_url)} is a broken link")
         return _download(self.url), _download(self.mask_url) if self.mask_url else None
 
 

@@ -20,6 +20,8 @@ R = TypeVar("R")
 S3 = "s3://"
 UNFINISHED = ".geomtasks-tmp-"
 """Prefix of a local file or folder until it is renamed into place."""
+BROKEN_LINK = "broken link"
+"""The stamp of a link whose target is missing, as when a mount is. It has not been removed, and cannot be read."""
 CONCURRENT_REQUESTS = 16
 """Enough to hide a bucket's latency, and few enough to bound the bytes in flight."""
 
@@ -208,6 +210,8 @@ def _walk(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[tupl
         if entry.is_dir():
             if not entry.name.startswith((".", "$")) and entry.name not in ("lost+found", "System Volume Information"):
                 yield from _walk(entry.path, f"{prefix}{entry.name}/", (*ancestors, real))
+        elif entry.is_symlink() and not os.path.exists(entry):
+            yield prefix + entry.name, BROKEN_LINK
         elif entry.is_file():
             with suppress(FileNotFoundError):
                 stat = entry.stat()

@@ -33,7 +33,7 @@ def read_pairs(data: bytes, names: Collection[str], source: str) -> list[tuple[s
         if len(readings) > 1:
             raise InputError(f"{where}: this can be read as two different pairs; put each name in quotes")
         if not readings:
-            if not firsts and (line.startswith("#") or not (started or _FILE_NAME.search(line))):
+            if not firsts and (line.startswith("#") or (not started and _is_heading(line, names))):
                 continue
             raise InputError(f"{where}: {_cause(firsts[-1][1] if firsts else line, names)}")
         [(pair, rest)] = readings.items()
@@ -45,6 +45,12 @@ def read_pairs(data: bytes, names: Collection[str], source: str) -> list[tuple[s
     if not pairs:
         raise InputError(f"{source} lists no pairs; each line should hold the names of two images")
     return list(pairs.values())
+
+
+def _is_heading(line: str, names: Collection[str]) -> bool:
+    """Unless it holds a file's name, or starts with two images' names less their suffixes."""
+    stems = {name.rpartition(".")[0] for name in names}
+    return not (_FILE_NAME.search(line) or set(_GAP.split(line)[:2]) <= stems)
 
 
 def _plain(name: str) -> str:

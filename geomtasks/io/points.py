@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from geomtasks.errors import InputError
 from geomtasks.io.location import Location
 from geomtasks.io.text import numbered_lines
 
-XY = ("x|u|col|column", "y|v|row")
+XY = (r"x|x\d|u|col|column", r"y|y\d|v|row")
 XYZ = ("x", "y", "z")
 MATCHES = ("x0", "y0", "x1", "y1")
 LINES = tuple(f"{end}{axis}{image}" for image in "01" for end in "pq" for axis in "xy")
@@ -21,12 +22,16 @@ LINES = tuple(f"{end}{axis}{image}" for image in "01" for end in "pq" for axis i
 
 _COMMENT = re.compile(r"(?:^|(?<=[\s,;]))(?:%|//).*|#(?!N/A|[A-Z/0]+[!?]).*")
 """A spreadsheet's #N/A or #DIV/0! is a bad value, and must not pass for a comment."""
+_PLAIN = b"0123456789+-.eE \t\r\n"
 _BRACKETS = str.maketrans("()[]{}−\xa0", "      - ")
 _BRACKETED = re.compile(r"(\([\d.]+\))")
 _CELL = re.compile(r""""([^"]*)"|'([^']*)'|([^\s,;|"]+)""")
 _CELL_WITH_COMMAS = re.compile(r""""([^"]*)"|'([^']*)'|([^\s;|"]+)""")
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_AXIS = re.compile(r"(?<![a-z])[pq]?([xyz])(?![a-z])")
+_MISSING = re.compile(r"n/?a|null|none|-+|\?+", re.IGNORECASE)
+_TOTAL = re.compile(r"(?:grand )?total|sum|mean|average", re.IGNORECASE)
 _UNIT = re.compile(r"\s*[(\[][^)\]]*[)\]]|_(?:px|pixels?|m|mm)\b")
 
 
@@ -43,6 +48,11 @@ def parse_points(data: bytes, columns: Sequence[str], source: str) -> NDArray[np
 
     A heading that names every column picks them out from any others, in any order.
     """
+    if data.strip() and not data.translate(None, _PLAIN):  # As programs write them, at many times the speed.
+        with suppress(ValueError):
+            values = np.loadtxt(data.splitlines(), ndmin=2)
+            if values.shape[1] == len(columns) and np.isfinite(values).all():
+                return values
     rows: list[list[str]] = []
     numbers: list[int] = []
     width, picked, separator = len(columns), None, ""
@@ -53,23 +63,23 @@ def parse_points(data: bytes, columns: Sequence[str], source: str) -> NDArray[np
             cells = _cells(_COMMENT.sub("", line), width)
         if not rows and _is_heading(cells, width):
             heading, between = _headings(line)
-            places = [next((k for k, name in enumerate(heading) if re.fullmatch(c, name)), -1) for c in columns]
-            if min(places) >= 0:
+            if places := _places(heading, columns, f"{source}, line {number}"):
                 width, picked, separator = len(heading), places, between
             continue
-        if not cells:
+        if not cells or _TOTAL.fullmatch(cells[0].rstrip(":")):
             continue
         if len(cells) == width + 1 and _is_label(cells[0], len(rows), bool(picked)):
             del cells[0]
         if len(cells) != width:
-            names = " ".join(column.partition("|")[0] for column in columns)
             advice = "" if picked or len(cells) < width else "; a heading with those names picks them from others"
-            wanted = f"{width} values, as in the heading," if picked else f"{width} numbers ({names})"
+            wanted = f"{width} values, as in the heading," if picked else f"{width} numbers ({_names(columns)})"
             raise InputError(f"{source}, line {number}: expected {wanted} and found {len(cells)}{advice}")
         rows.append([cells[place] for place in picked] if picked else cells)
         numbers.append(number)
     if not rows:
         raise InputError(f"{source} holds no rows of {len(columns)} numbers")
+    if rows[0] == list(map(str, range(width))) and len(rows) > 1 and all("." in c for row in rows[1:] for c in row):
+        del rows[0], numbers[0]  # The heading that pandas gives columns with no names.
     if b";" not in data:
         _require_decimal_commas(rows, numbers, source)
     return np.array([[_value(cell, source, n) for cell in row] for n, row in zip(numbers, rows, strict=True)])
@@ -97,6 +107,8 @@ def _found(pattern: re.Pattern[str], line: str) -> list[str]:
 
 def _is_heading(cells: Sequence[str], width: int) -> bool:
     """Text, unless it holds so many numbers that it is a row, whether a good one or a mistyped one."""
+    if len(cells) == width and all(map(_MISSING.fullmatch, cells)) and not "".join(cells).startswith("---"):
+        return False
     numeric = [bool(_NUMBER.fullmatch(cell)) for cell in cells]
     return not cells or not (numeric[0] or (len(cells) in (width, width + 1) and sum(numeric) >= len(cells) - 1))
 
@@ -106,6 +118,21 @@ def _headings(line: str) -> tuple[list[str], str]:
     line = _UNIT.sub("", line.lstrip("#%/ ")).lower()
     separator = next((mark for mark in ";\t," if mark in line), "")
     return [name for cell in line.split(separator or None) if (name := cell.strip("\"' "))], separator
+
+
+def _places(heading: Sequence[str], columns: Sequence[str], where: str) -> list[int] | None:
+    """Where the heading names each column, if it names each once. Otherwise it must not contradict their order."""
+    places = [[k for k, name in enumerate(heading) if re.fullmatch(column, name)] for column in columns]
+    if all(len(found) == 1 for found in places):
+        return [found[0] for found in places]
+    for name, column in zip(heading, columns, strict=True) if len(heading) == len(columns) else ():
+        if _AXIS.findall(name) not in ([], _AXIS.findall(column)[:1]):
+            raise InputError(f"{where}: expected the columns {_names(columns)}, and found {' '.join(heading)}")
+    return None
+
+
+def _names(columns: Sequence[str]) -> str:
+    return " ".join(column.partition("|")[0] for column in columns)
 
 
 def _table_cells(line: str, separator: str, width: int) -> list[str]:
@@ -134,5 +161,6 @@ def _require_decimal_commas(rows: Sequence[Sequence[str]], numbers: Sequence[int
 
 def _value(cell: str, source: str, number: int) -> float:
     if not (_NUMBER.fullmatch(cell) and math.isfinite(value := float(cell.replace(",", ".")))):
-        raise InputError(f"{source}, line {number}: {cell[:40]!r} is not a finite number")
+        advice = "; write thousands with no separator" if re.fullmatch(r"[-+]?\d[\d.,' ]+", cell) else ""
+        raise InputError(f"{source}, line {number}: {cell[:40]!r} is not a finite number{advice}")
     return value

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -117,7 +118,7 @@ class Job(Generic[S]):
         if not summary.get("dry_run"):
             return self.describe(summary)
         pending = dict(summary["pending"])
-        size = f"about {pending.pop('bytes', 0) / 1e6:,.0f} MB to store"
+        size = f"about {math.ceil(pending.pop('bytes', 0) / 1e6):,} MB to store"
         return "pending: " + ", ".join([*(f"{k.replace('_', ' ')} {v}" for k, v in pending.items()), size])
 
     def _check(self, run: Run[S]) -> None:

@@ -15,12 +15,15 @@ from geomtasks.settings.base import CollectionSettings
 C = TypeVar("C", bound=CollectionSettings)
 
 
-def checked_changes(run: Run[C], table: Table, files: Sequence[ImageFile]) -> Rows:
-    """The rows that bring the listing up to date. Raises InputError if over half of its images are gone."""
+def checked_changes(run: Run[C], table: Table, files: Sequence[ImageFile], results: Table) -> Rows:
+    """The rows that bring the listing up to date. Raises InputError if over half of its images are gone.
+
+    That is no loss if every image was skipped, as the job's `results` show.
+    """
     known = run.version.read(table)
     changes = listing_changes(table, known, files)
     gone, before = int(np.sum(~changes["present"])), int(np.sum(known["present"]))
-    if 2 * gone > before and not run.settings.allow_removal:
+    if 2 * gone > before and not run.settings.allow_removal and "" in run.version.read(results, "skipped")["skipped"]:
         raise InputError(
             f"{gone:,} of the store's {before:,} images are no longer in {run.settings.images}; "
             "if that is intended, add --allow-removal"

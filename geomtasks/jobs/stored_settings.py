@@ -23,9 +23,10 @@ def reconcile(given: S, remembered: Mapping[str, Any]) -> tuple[S, set[str]]:
     for name, old in kept.items():
         if (stage := stored[name].stage) and values[name] != old:
             if not settings.recompute:
+                rename = "give another --name, " if "name" in type(given).model_fields else ""
                 raise InputError(
-                    f"{flag(name)} is {values[name]}, but the store was made with {old}: "
-                    f"leave it out, or add --recompute to redo the {stage}"
+                    f"{flag(name)} is {values[name]}, but the stored {stage} used {old}: leave it out, "
+                    f"{rename}or add --recompute to redo the {stage}"
                 )
             outdated.add(stage)
     return settings, outdated

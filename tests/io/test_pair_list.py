@@ -40,6 +40,7 @@ def test_any_csv_dialect(names, delimiter, quoting):
         ("a.jpg café.jpg\na.jpg z.jpg", "line 2: there is no image named 'z.jpg'"),
         ("z.jpg a.jpg\na.jpg café.jpg", "line 1: there is no image named 'z.jpg'"),
         ("a.jpg photos/Café.JPG", "line 1: .*did you mean 'café.jpg'"),
+        ("a café\na.jpg café.jpg", "line 1: there is no image named"),
         ("\na.jpg", "line 2: there is only one image"),
         ("a.jpg café.jpg #3.jpg", "line 1: there are more than two"),
         ("0,a.jpg,café.jpg", "line 1: the line must start with"),

@@ -130,3 +130,23 @@ def test_replaced_results_are_deleted_after_a_week_and_not_before(match, images,
     assert not any(path.exists() for path in first if path.parent.name == "pairs")
     assert contents(store) == expected and (store / "features" / "notes.txt").exists()
     assert "match" not in match(images, store, verify=True)["computed"]
+
+
+def test_a_broken_link_is_pending_and_keeps_its_results(images, tmp_path, match, unbroken):
+    (images / "astronaut0.jpg").rename(tmp_path / "target.jpg")
+    (images / "astronaut0.jpg").symlink_to(tmp_path / "target.jpg")
+    match(images, tmp_path / "store")
+    (tmp_path / "target.jpg").rename(tmp_path / "away.jpg")
+    with pytest.raises(geomtasks.GeomtasksError, match=r"astronaut0\.jpg: it is a broken link"):
+        match(images, tmp_path / "store")
+    assert contents(tmp_path / "store")["pairs"] == unbroken["pairs"]
+    (tmp_path / "away.jpg").rename(tmp_path / "target.jpg")
+    assert "match" not in match(images, tmp_path / "store")["computed"]
+
+
+def test_a_first_run_on_the_wrong_folder_does_not_block_the_right_one(images, tmp_path, match):
+    (tmp_path / "junk").mkdir()
+    (tmp_path / "junk" / "a.jpg").touch()
+    with pytest.raises(geomtasks.InputError, match="can be decoded"):
+        match(tmp_path / "junk", tmp_path / "store")
+    assert match(images, tmp_path / "store")["images"] == 6

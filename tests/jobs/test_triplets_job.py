@@ -147,7 +147,7 @@ def test_wrong_settings_are_refused_before_a_store_is_made(make, photos, tmp_pat
 def test_a_changed_recipe_is_refused_unless_recomputed(make, photos, whole, tmp_path):
     store = shutil.copytree(whole, tmp_path / "store")
     make(photos, store, rho=32, patch=128)
-    with pytest.raises(InputError, match=r"--rho is 16.0, but the store was made with 32"):
+    with pytest.raises(InputError, match=r"--rho is 16.0, but the stored triplets used 32"):
         make(photos, store, rho=16)
     make(photos, store, count=8, recipe="test", recompute=True)
     make(photos, tmp_path / "fresh", count=8, recipe="test")

@@ -61,8 +61,11 @@ def _parse(line: str, where: str) -> Calibration:
         raise InputError(f"{where}: expected IMAGES MODEL WIDTH HEIGHT PARAMETERS, with a COLMAP model such as OPENCV")
     images, model = (found[1] or "").strip('"'), found[2].upper()
     camera = pycolmap.Camera.create_from_model_name(0, model, 1.0, 1, 1)
+    numbers = found[3].partition("#")[0]
+    if re.search(r"\d,\d+[\s;]+-?\d+,\d", numbers) and "." not in numbers:
+        raise InputError(f"{where}: write the numbers with decimal points, and not commas")
     try:
-        values = np.array(re.findall(r'[^\s,;"]+', found[3].partition("#")[0]), float)
+        values = np.array(re.findall(r'[^\s,;"]+', numbers), float)
     except ValueError as error:
         raise InputError(f"{where}: {error}") from None
     if len(values) != 2 + len(camera.params) or not np.isfinite(values).all():

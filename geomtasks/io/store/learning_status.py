@@ -6,7 +6,7 @@ from typing import Any
 from geomtasks.io.store.evaluations import scores
 from geomtasks.io.store.listing import skipped_lines
 from geomtasks.io.store.log import Version
-from geomtasks.io.store.models import checkpoints
+from geomtasks.io.store.models import TRAIN_SETTINGS, checkpoints
 from geomtasks.io.store.photos import skipped_photos
 from geomtasks.io.store.triplets import Triplets
 
@@ -23,7 +23,10 @@ def triplet_status(version: Version) -> dict[str, Any]:
 
 def learning_status(version: Version) -> dict[str, Any]:
     """JSON values: `triplet_status`, each training run under `runs`, and each model's figures under `scores`."""
-    runs = {name: checkpoint.summary() for name, checkpoint in checkpoints(version).items()}
+    runs = {}
+    for name, checkpoint in checkpoints(version).items():
+        wanted = version.records.get(TRAIN_SETTINGS + name, {}).get("steps") or 0
+        runs[name] = {**checkpoint.summary(), "steps_pending": max(0, wanted - checkpoint.step)}
     return {**triplet_status(version), "runs": runs, "scores": scores(version)}
 
 
@@ -47,7 +50,8 @@ def triplet_text(state: Mapping[str, Any]) -> str:
 def run_text(name: str, state: Mapping[str, Any]) -> str:
     mace = state["validation_mace"]
     validation = "" if mace is None else f", validation MACE {mace:.2f} px"
-    return f"run {name}: {state['model']}, {state['steps']:,} steps, loss {state['loss']:.3f}{validation}"
+    pending = f" ({state['steps_pending']:,} pending)" if state.get("steps_pending") else ""
+    return f"run {name}: {state['model']}, {state['steps']:,} steps{pending}, loss {state['loss']:.3f}{validation}"
 
 
 def scores_text(models: Mapping[str, Mapping[str, Any]]) -> str:
@@ -59,4 +63,6 @@ def scores_text(models: Mapping[str, Mapping[str, Any]]) -> str:
             f"{name:{width}}{m['triplets']:10,}{m['mace']:10.3f}{m['median']:10.3f}{m['under_1px']:12.1%}"
             f"{m['failures']:10,}{m['pairs_per_second']:12,.0f}"
         )
+    if len({m["triplets"] for m in models.values()}) > 1:
+        lines.append("These were scored on different triplets: evaluate them in one command to compare them.")
     return "\n".join(lines)

@@ -20,6 +20,8 @@ from geomtasks.settings.learning import SHIPPED
 
 MODELS = Table("models", {"name": TEXT, "lineage": np.int64, "kind": TEXT, "step": np.int64, "segment": np.int64})
 """The latest two checkpoints of each run, so that one is left if the other is damaged."""
+TRAIN_SETTINGS = "settings/train/"
+"""Followed by a run's name: the record of its settings."""
 RUN = "run/"
 """Followed by a run's name: the record of its lineage. Checkpoints of another lineage are from before a recompute."""
 

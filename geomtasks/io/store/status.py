@@ -16,10 +16,13 @@ def status(version: Version) -> dict[str, Any]:
     """The state of every job in the store, as JSON values."""
     writer = lease.live_writer(version)
     runs = {name.removeprefix(LAST_RUN): run for name, run in version.records.items() if name.startswith(LAST_RUN)}
+    matched, learned = match_status(version), learning_status(version)
+    if not matched["settings"]:
+        matched |= {"images": learned["photos"], "skipped": learned["photos_skipped"]}
     return {
         "store": version.root.url,
-        **match_status(version),
-        **learning_status(version),
+        **matched,
+        **learned,
         "last_runs": runs,
         "writer": lease.describe(writer) if writer else None,
     }

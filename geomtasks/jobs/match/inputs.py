@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from geomtasks.errors import InputError
 from geomtasks.io.collection import ImageFile, list_images
 from geomtasks.io.location import Location
-from geomtasks.io.store.match_tables import IMAGES, SOURCE
+from geomtasks.io.store.match_tables import FEATURES, IMAGES, SOURCE
 from geomtasks.io.store.rows import Rows
 from geomtasks.jobs.listing import checked_changes
 from geomtasks.jobs.run import Run
@@ -36,7 +36,7 @@ def read_inputs(run: MatchRun) -> Inputs:
 
 def listing_update(run: MatchRun) -> Rows:
     """The changes to the store's list of images. Raises InputError for any input that is not right."""
-    return checked_changes(run, IMAGES, run.once(read_inputs).files)
+    return checked_changes(run, IMAGES, run.once(read_inputs).files, FEATURES)
 
 
 def list_collection(run: MatchRun) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from geomtasks.errors import InputError
 from geomtasks.io.store.learning_status import run_text
-from geomtasks.io.store.models import MODELS, RUN, Checkpoint, checkpoint_row, checkpoints
+from geomtasks.io.store.models import MODELS, RUN, TRAIN_SETTINGS, Checkpoint, checkpoint_row, checkpoints
 from geomtasks.io.store.photos import SOURCES
 from geomtasks.io.store.triplets import Triplets
 from geomtasks.jobs.job import Job
@@ -97,7 +97,7 @@ run_train = Job(
     check=_check,
     results=lambda settings: {"training": (RUN + settings.run_name,)},
     warm_up=lambda settings: _warm_up,
-    record=lambda settings: f"settings/train/{settings.run_name}",
+    record=lambda settings: TRAIN_SETTINGS + settings.run_name,
     repair=repair_triplets,
     creates_store=False,
 )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from geomtasks.errors import InputError
 from geomtasks.io.collection import ImageFile, list_images
 from geomtasks.io.location import Location
-from geomtasks.io.store.photos import PHOTOS
+from geomtasks.io.store.photos import PHOTOS, SOURCES
 from geomtasks.io.store.rows import Rows
 from geomtasks.jobs.listing import checked_changes
 from geomtasks.jobs.run import Run
@@ -49,7 +49,7 @@ def read_inputs(run: TripletRun) -> Inputs:
 
 def listing_update(run: TripletRun) -> Rows:
     """The changes to the store's list of photos. Raises InputError for any input that is not right."""
-    return checked_changes(run, PHOTOS, run.once(read_inputs).files)
+    return checked_changes(run, PHOTOS, run.once(read_inputs).files, SOURCES)
 
 
 def list_photos(run: TripletRun) -> None:

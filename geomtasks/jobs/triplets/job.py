@@ -16,8 +16,8 @@ from geomtasks.jobs.triplets.plan import made_from, plan_triplets, planned_rows
 from geomtasks.jobs.triplets.write import find_damage, write_triplets
 from geomtasks.settings.learning import TripletSettings
 
-CLEAN_BYTES = 16_000
-NOISY_BYTES = 28_000
+CLEAN_BYTES = 22_000
+NOISY_BYTES = 33_000
 """Of a typical compressed triplet."""
 
 

@@ -75,8 +75,13 @@ def _link(images: Location, target: Location | None, model: str | None, model_st
         if model:
             raise InputError("a model chains the frames in a folder, and not a store")
         return sources.link_store(images)
-    files = [file for file in list_images(images) if Location(file.url) != target]
-    return sources.link_frames(files, model, model_store) if model else sources.link_folder(files)
+    listed = list_images(images)
+    files = [file for file in listed if Location(file.url) != target]
+    linked = sources.link_frames(files, model, model_store) if model else sources.link_folder(files)
+    if model and not linked.links and len(linked.photos) > 1:
+        raise InputError("the model aligns no frame with the next: for photos that are far apart, leave out --model")
+    linked.left_out.update({file.name: "it is the output, and was replaced" for file in set(listed) - set(files)})
+    return linked
 
 
 def _stitch(linked: sources.Linked, projection: str, max_size: int) -> Mosaic:

@@ -90,7 +90,8 @@ def test_a_calibration_takes_the_place_of_exif(room, tmp_path, text):
     [
         ("", "holds no cameras"),
         ("\n400 0 240", "line 2: expected"),
-        ("PINHOLE 480 360 400,5 400,5 240 180", "takes the numbers width, height, fx, fy, cx, cy"),
+        ("OPENCV 480 360 400,5 400,5 240,5 180,5", "decimal points"),
+        ("PINHOLE 480 360 400 240 180", "takes the numbers width, height, fx, fy, cx, cy"),
         ("PINHOLE 480 360 400 four 240 180", "'four'"),
         ("PINHOLE 480 360 0 400 240 180", "positive"),
         ("PINHOLE 4000 3000 400 400 240 180", "no image is stored as 4000 × 3000"),

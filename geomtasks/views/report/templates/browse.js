@@ -73,7 +73,8 @@ function describe(edge, mode) {
   if (!preview) return `${pair}. To stay small, this page holds the matches of ${pairs(data.previews.length)}, and not this one's.`;
   const drawn = mode === "matches" ? `The best ${preview.points.length} are drawn.`
     : preview.F ? "Each point lies on the line of its partner." : "It has no parallax, and so no epipolar lines.";
-  return `${pair}, ${count(preview.matches)} raw matches, ${preview.kind}. ${drawn}`;
+  const guided = data.inliers[edge] > preview.matches ? " and guided matching" : "";
+  return `${pair}, from ${count(preview.matches)} raw matches${guided}; ${preview.kind}. ${drawn}`;
 }
 
 element("search").oninput = listImages;
