@@ -48,8 +48,7 @@ def ours(
 
 
 def our_pairs(store: Path) -> Verified:
-    opened = geomtasks.open(store)
-    pairs = (opened.pair(row.image0, row.image1) for row in opened.pairs().itertuples())
+    pairs = geomtasks.open(store).iter_pairs()
     return {(pair.image0, pair.image1): (pair.F, pair.xy0, pair.xy1) for pair in pairs}
 
 

@@ -105,10 +105,8 @@ def _tool(
 
 
 def _read_pairs(store: str) -> None:
-    opened = geomtasks.open(store)
-    xy = {name: keypoints[:, :2] for name, keypoints in opened.iter_keypoints()}
-    for pair in opened.iter_matches():
-        xy[pair.image0][pair.inliers[:, 0]], xy[pair.image1][pair.inliers[:, 1]]
+    for _ in geomtasks.open(store).iter_pairs():
+        pass
 
 
 def _epoch(store: str) -> None:
@@ -119,7 +117,7 @@ def _epoch(store: str) -> None:
 
 
 def _estimate_points(*paths: str) -> None:
-    geomtasks.estimate("fundamental", *(read_points(path, 2) for path in paths))
+    geomtasks.estimate("fundamental", *(read_points(path) for path in paths))
 
 
 def _estimate_images(*paths: str) -> None:

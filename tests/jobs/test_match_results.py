@@ -122,3 +122,14 @@ def test_an_unknown_name_is_an_error(match, images, tmp_path):
     match(images, tmp_path / "store")
     with pytest.raises(InputError, match="no image named nowhere"):
         geomtasks.open(tmp_path / "store").pair("nowhere.jpg", "coffee0.jpg")
+
+
+def test_pairs_read_together_equal_pairs_read_alone(images, tmp_path, match):
+    match(images, tmp_path / "store")
+    store = geomtasks.open(tmp_path / "store")
+    together = list(store.iter_pairs())
+    assert len(together) == len(store.pairs()) > 0
+    for pair in together:
+        np.testing.assert_equal(vars(pair), vars(store.pair(pair.image0, pair.image1)))
+    chosen = store.iter_pairs([("coffee1.jpg", "coffee0.jpg"), ("coffee0.jpg", "astronaut0.jpg"), ("no", "such")])
+    assert [(pair.image0, pair.image1) for pair in chosen] == [("coffee0.jpg", "coffee1.jpg")]

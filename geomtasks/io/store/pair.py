@@ -25,6 +25,14 @@ class PairMatches:
     inliers: NDArray[np.int32]
     """(K, 2) keypoint indices of the verified matches. Guided matching adds some that are not raw matches."""
 
+    def located(self, keypoints0: np.ndarray, keypoints1: np.ndarray) -> Pair:
+        """With the inliers' positions, from each image's (N, 4) keypoints."""
+        xy0, xy1 = (
+            keypoints.take(i, axis=0)[:, :2].copy()
+            for keypoints, i in zip((keypoints0, keypoints1), self.inliers.T, strict=True)
+        )
+        return Pair(**vars(self), xy0=xy0, xy1=xy1)
+
 
 @dataclass(frozen=True)
 class Pair(PairMatches):

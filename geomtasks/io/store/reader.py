@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +39,7 @@ class Store:
     def __init__(self, version: Version) -> None:
         self.version = version
         self._image = lru_cache(maxsize=4096)(self._find_image)
-        self._xy = lru_cache(maxsize=512)(self._read_xy)
+        self._keypoints = lru_cache(maxsize=512)(self._read_keypoints)
 
     def __repr__(self) -> str:
         return f"Store({self.version.root.url!r}, version={self.version.number})"
@@ -111,8 +111,7 @@ class Store:
         in_order = row["image0"][0] == first["key"][0]
         name0, name1 = (image0, image1) if in_order else (image1, image0)
         (result,) = self._read_pairs(row.assign(verified=row["kind"] > 0), [name0], [name1])
-        i, j = result.inliers.T
-        pair = Pair(**vars(result), xy0=self._xy(name0)[i], xy1=self._xy(name1)[j])
+        pair = result.located(self._keypoints(name0), self._keypoints(name1))
         return pair if in_order else pair.swapped()
 
     def iter_features(self) -> Iterator[tuple[str, Features]]:
@@ -128,11 +127,23 @@ class Store:
 
     def iter_matches(self) -> Iterator[PairMatches]:
         """Each tried pair, verified or not, in the order that is quickest to read, with bounded memory."""
-        order = np.lexsort((self._tried["matches"][:, 0], self._tried["segment"]))
-        for start in range(0, len(order), STREAMED_PAIRS):
-            rows = self._tried.take(order[start : start + STREAMED_PAIRS])
-            names0, names1 = (self._images["name"][self._images.positions(rows[c])] for c in ("image0", "image1"))
-            yield from self._read_pairs(rows, names0.tolist(), names1.tolist())
+        for _, results in self._pair_runs(self._tried):
+            yield from results
+
+    def iter_pairs(self, names: Iterable[tuple[str, str]] | None = None) -> Iterator[Pair]:
+        """Each verified pair, or those among `names`, in the order that is quickest to read, with bounded memory.
+
+        For many pairs this takes far fewer requests than `pair`. Image 0 is the one whose name sorts first.
+        """
+        wanted = self._tried["verified"]
+        if names is not None:
+            ids = dict(zip(self._images["name"].tolist(), self._images["key"].tolist(), strict=True))
+            ends = np.array([(ids.get(a, 0), ids.get(b, 0)) for a, b in names], np.int64).reshape(-1, 2)
+            wanted = wanted & np.isin(self._tried["key"], tables.pair_keys(*ends.T))
+        for rows, results in self._pair_runs(self._tried.take(wanted)):
+            images = self._images.take(self._images.positions(np.union1d(rows["image0"], rows["image1"])))
+            xy = dict(zip(images["name"].tolist(), tables.KEYPOINTS.read(self.version.root, images), strict=True))
+            yield from (result.located(xy[result.image0], xy[result.image1]) for result in results)
 
     @cached_property
     def _images(self) -> Rows:
@@ -147,6 +158,13 @@ class Store:
         for start in range(0, len(images), STREAMED_IMAGES):
             yield images.take(slice(start, start + STREAMED_IMAGES))
 
+    def _pair_runs(self, pairs: Rows) -> Iterator[tuple[Rows, Iterator[PairMatches]]]:
+        order = np.lexsort((pairs["matches"][:, 0], pairs["segment"]))
+        for start in range(0, len(order), STREAMED_PAIRS):
+            rows = pairs.take(order[start : start + STREAMED_PAIRS])
+            names0, names1 = (self._images["name"][self._images.positions(rows[c])] for c in ("image0", "image1"))
+            yield rows, self._read_pairs(rows, names0.tolist(), names1.tolist())
+
     def _find_image(self, name: str) -> Rows | None:
         """The image's row of FEATURES, or None if it is removed, skipped or pending."""
         listed = self.version.find(tables.IMAGES, name_key(name))
@@ -155,10 +173,10 @@ class Store:
         row = self.version.find(tables.FEATURES, int(listed["id"][0])) if listed["present"][0] else None
         return row if row and not row["skipped"][0] else None
 
-    def _read_xy(self, name: str) -> np.ndarray:
+    def _read_keypoints(self, name: str) -> np.ndarray:
         image = self._image(name)
         assert image is not None
-        return tables.KEYPOINTS.read(self.version.root, image)[0][:, :2]
+        return tables.KEYPOINTS.read(self.version.root, image)[0]
 
     def _read_pairs(self, rows: Rows, names0: list[str], names1: list[str]) -> Iterator[PairMatches]:
         root = self.version.root

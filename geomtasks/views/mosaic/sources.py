@@ -71,18 +71,16 @@ def link_folder(files: list[ImageFile]) -> Linked:
 def link_store(where: Location) -> Linked:
     store, images = open_matched(where.url)
     _require_within_limit(len(images))
-    pairs = store.pairs()
     files, left_out = _unchanged_files(store, set(images["name"]))
     left_out |= {image["name"]: image["reason"] for image in store.status()["skipped"]}
     rows = [image for image in images.itertuples() if image.name in files]
     photos = [Photo(files[image.name], (image.width, image.height)) for image in rows]
     at = {image.name: k for k, image in enumerate(rows)}
 
-    def link(names: tuple[str, str]) -> Link | None:
-        pair = store.pair(*names) if all(name in at for name in names) else None
-        return _link(photos, at[pair.image0], at[pair.image1], pair.xy0, pair.xy1) if pair else None
-
-    links = in_threads(link, zip(pairs["image0"], pairs["image1"], strict=True))
+    pairs = [
+        (at[p.image0], at[p.image1], p.xy0, p.xy1) for p in store.iter_pairs() if {p.image0, p.image1} <= at.keys()
+    ]
+    links = in_threads(lambda pair: _link(photos, *pair), sorted(pairs, key=lambda pair: pair[:2]))
     return Linked(photos, [found for found in links if found], left_out)
 
 

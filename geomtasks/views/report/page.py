@@ -101,7 +101,7 @@ def _data(store: Store, graph: Graph, shown: np.ndarray, skipped: dict[str, str]
         else None,
         "ends": graph.ends[edges].T.tolist(),
         "inliers": graph.inliers[edges].tolist(),
-        "previews": store.version.root.map(lambda k: previews.pair_preview(store, graph, k), viewable),
+        "previews": previews.pair_previews(store, graph, viewable),
         "skipped": list(skipped.items()),
         "alone": list(alone.items()),
     }

@@ -10,6 +10,7 @@ from PIL import Image
 
 from geomtasks.errors import GeomtasksError
 from geomtasks.io.images import read_image
+from geomtasks.io.store.pair import Pair
 from geomtasks.io.store.reader import Store
 from geomtasks.views.report.graph import Graph
 
@@ -39,9 +40,13 @@ def sample_pairs(graph: Graph, images: np.ndarray) -> np.ndarray:
     return order[np.isin(graph.ends[order], images).all(axis=1)][:PAIRS]
 
 
-def pair_preview(store: Store, graph: Graph, k: int) -> dict[str, Any]:
-    pair = store.pair(*(graph.images["name"].iat[end] for end in graph.ends[k]))
-    assert pair is not None
+def pair_previews(store: Store, graph: Graph, pairs: np.ndarray) -> list[dict[str, Any]]:
+    names = list(map(tuple, graph.images["name"].to_numpy()[graph.ends[pairs]]))
+    previews = {(pair.image0, pair.image1): _preview(pair) for pair in store.iter_pairs(names)}
+    return [previews[ends] for ends in names]
+
+
+def _preview(pair: Pair) -> dict[str, Any]:
     points = np.hstack([pair.xy0, pair.xy1])[:MATCHES].astype(float)
     return {
         "kind": pair.kind,
