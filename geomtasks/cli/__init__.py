@@ -1,5 +1,7 @@
 """The `geomtasks` command. A command's module loads only when it is needed, so that each starts quickly."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 
@@ -9,6 +11,8 @@ import geomtasks
 from geomtasks.cli.output import printable
 from geomtasks.errors import GeomtasksError
 
+YOUNG_OBJECTS = 100_000
+"""New objects between two runs of the garbage collector."""
 COMMANDS = {
     "demo": ("demo", "Run the whole product on bundled photos."),
     "match": ("jobs", "Find which images overlap, their matches, F and H."),
@@ -30,6 +34,9 @@ COMMANDS = {
 
 def main() -> None:
     """Run the command that `sys.argv` names. A user's mistake ends it with one line on standard error."""
+    # Imports make many objects and no garbage. Searching them, then and at exit, would take a fifth of a short job.
+    gc.set_threshold(YOUNG_OBJECTS)
+    atexit.register(gc.freeze)
     app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback()(_options)
     for name, (module, summary) in COMMANDS.items():
