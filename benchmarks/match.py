@@ -93,11 +93,12 @@ def beside_colmap(images: Path, matcher: str, describe: object, folder: Path, al
     yield f"geomtasks: {run.seconds:.2f} s, {tried} tried, {describe(our_pairs(store))}; stages {run.summary['stages']}"
     if alone:
         return
-    avx2, _ = ours(images, folder, environment={**os.environ, **WITHOUT_AVX512, "NUMBA_CACHE_DIR": str(folder / "n")})
-    yield f"geomtasks on AVX2: {avx2.seconds:.2f} s"
+    if "avx512f" in Path("/proc/cpuinfo").read_text():
+        environment = {**os.environ, **WITHOUT_AVX512, "NUMBA_CACHE_DIR": str(folder / "kernels")}
+        yield f"geomtasks on AVX2: {ours(images, folder, environment=environment)[0].seconds:.2f} s"
     peer = measure(sys.executable, "-c", COLMAP, folder / "colmap.db", images, matcher)
     yield f"pycolmap: {peer.seconds:.2f} s, {describe(colmap_pairs(folder / 'colmap.db'))}"
-    yield f"{peer.seconds / run.seconds:.1f}× as fast, and {peer.seconds / avx2.seconds:.1f}× on AVX2"
+    yield f"{peer.seconds / run.seconds:.1f}× as fast"
 
 
 def selection(folder: Path) -> Iterator[str]:

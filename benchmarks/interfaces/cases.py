@@ -22,8 +22,8 @@ from geomtasks.settings.base import flag
 from tests import rooms
 from tests.geometry import synthetic
 
-PHOTOS, STORED, PANORAMAS = (6, 60), (20, 1000), (3, 12)
-TRIPLETS, POINTS = (1000, 20_000), (100, 100_000)
+PHOTOS, STORED, PANORAMAS = (4, 40), (20, 400), (3, 12)
+TRIPLETS, POINTS = (1000, 10_000), (100, 100_000)
 NEIGHBOURS = 3
 BASELINE = (sys.executable, "-m", baselines.__name__)
 SIZE, FOCAL = (1280, 960), 1100
@@ -132,7 +132,7 @@ def cases() -> Iterator[Case]:
 
 def _cases(size: int) -> Iterator[Case]:
     photos, stored, turn, triplets, points = (c[size] for c in (PHOTOS, STORED, PANORAMAS, TRIPLETS, POINTS))
-    steps, scored, store, small = (5, 60)[size], (100, 1000)[size], f"triplets{TRIPLETS[0]}", f"walk{PHOTOS[1]}-small"
+    steps, scored, store, small = (3, 30)[size], (100, 1000)[size], f"triplets{TRIPLETS[0]}", f"walk{PHOTOS[1]}-small"
 
     for title, kind, guided in (
         ("match", "sift", {}),

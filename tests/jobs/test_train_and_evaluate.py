@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -18,7 +19,7 @@ from geomtasks.io.store.learning_status import learning_status, learning_text
 from geomtasks.io.store.models import checkpoints
 from geomtasks.io.store.triplets import Triplets
 from geomtasks.io.store.writer import Writer
-from geomtasks.jobs.train import job
+from geomtasks.jobs.train import job, team
 from geomtasks.learning.corners import corner_error
 from geomtasks.learning.schedules import Schedule
 from geomtasks.learning.weights import shipped_photos
@@ -219,3 +220,22 @@ def test_a_lost_worker_and_a_killed_driver_cost_only_the_steps_since_a_checkpoin
         servers.wait_until(lambda: len(set(client.nthreads()) - {max(pids)}) == 2)
     losses = latest(store).state().loss
     assert len(losses) == 6 and np.array_equal(losses[:2], before)
+
+
+def test_a_worker_that_dies_while_the_team_forms_holds_up_no_other(train, store, cluster):
+    def die_once_instead_of_joining():
+        def join(*arguments, real=team.join_group):
+            team.join_group = real
+            if arguments[2] == 1:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return real(*arguments)
+
+        team.join_group = join
+
+    with Client(cluster, set_as_default=False) as client:
+        before = set(client.nthreads())
+        client.run(die_once_instead_of_joining)
+        started = time.monotonic()
+        assert train(store, steps=2, **QUICK)["steps"] == 2
+        assert time.monotonic() - started < team.PATIENCE.total_seconds()
+        servers.wait_until(lambda: len(client.nthreads()) == 2 and set(client.nthreads()) != before)

@@ -8,13 +8,14 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
 
 from geomtasks.errors import GeomtasksError
-from geomtasks.jobs.cluster import GPU
+from geomtasks.jobs.cluster import GPU, POLL_SECONDS
 from geomtasks.jobs.fan_out import CENSUS_SECONDS, DESERTED_SECONDS
 from geomtasks.jobs.progress import say
 from geomtasks.jobs.run import Run
@@ -71,7 +72,7 @@ def _attempt(run: Run[Any], function: Callable[[Member], R], most: int) -> R:
     while kind := run.cluster.lacking(workers := run.cluster.workers()):
         if time.monotonic() > deadline:
             raise GeomtasksError(f"the cluster no longer has a {kind}; the same command finishes the job")
-        time.sleep(0.2)
+        time.sleep(POLL_SECONDS)
     members, team = (workers.gpus or workers.addresses)[:most], uuid.uuid4().hex
     point = client.run(_listen, team, workers=[members[0]])[members[0]] if len(members) > 1 else None
     # The cores of a local cluster's idle workers are ours to use. Those of a shared cluster's are not.
@@ -121,15 +122,31 @@ def _take_seat(function: Callable[[Member], R], seat: _Seat) -> R:
     device = torch_device() if seat.on_gpu else "cpu"
     if seat.threads:
         torch.set_num_threads(seat.threads)
+
+    def is_cancelled() -> bool:
+        return task.state in ("cancelled", "resumed")
+
     group = None
     if seat.meeting_point:
         listener = _listeners.pop(seat.team).detach() if seat.rank == 0 else None
-        group = join_group(seat.meeting_point, listener, seat.rank, seat.size, worker.ip, device)
+        join = partial(join_group, seat.meeting_point, listener, seat.rank, seat.size, worker.ip, device)
+        group = _unless_cancelled(join, is_cancelled)
     try:
-        return function(Member(device, group, lambda: task.state in ("cancelled", "resumed")))
+        return function(Member(device, group, is_cancelled))
     finally:
         if group:
             group.abort()
+
+
+def _unless_cancelled(function: Callable[[], R], is_cancelled: Callable[[], bool]) -> R:
+    """Torch waits many minutes for a member that died while joining, and the next team needs this worker at once."""
+    pool = ThreadPoolExecutor(1)
+    call = pool.submit(function)
+    pool.shutdown(wait=False)
+    while not wait([call], POLL_SECONDS).done:
+        if is_cancelled():
+            raise OSError("the team was given up before it formed")
+    return call.result()
 
 
 def join_group(point: tuple[str, int], listener: int | None, rank: int, size: int, host: str, device: str) -> Any:
