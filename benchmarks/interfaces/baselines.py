@@ -21,7 +21,8 @@ def _spread(function, items):
 
 
 def _extract(kind, path):
-    detector = cv2.ORB.create(4096) if kind == "orb" else cv2.SIFT.create(4096, contrastThreshold=0.01)
+    """With thresholds low enough to find the 4,096 keypoints that geomtasks finds."""
+    detector = cv2.ORB.create(4096, fastThreshold=5) if kind == "orb" else cv2.SIFT.create(4096, 3, 0.01)
     points, descriptors = detector.detectAndCompute(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE), None)
     return cv2.KeyPoint.convert(points), descriptors
 

@@ -43,11 +43,15 @@ class Product:
         return self.vectors * self.lanes
 
 
-@cache
 def available(product: Product) -> bool:
-    """Whether the processor that numba compiles for, which NUMBA_CPU_FEATURES may restrict, has the instructions."""
+    return product.needs is None or _processor_has(product.needs)
+
+
+@cache
+def _processor_has(feature: str) -> bool:
+    """Of the processor that numba compiles for, which NUMBA_CPU_FEATURES may restrict."""
     _, _, features = cpu_target.target_context.codegen().magic_tuple()
-    return product.needs is None or f"+{product.needs}" in features.split(",")
+    return f"+{feature}" in features.split(",")
 
 
 def _split(builder: ir.IRBuilder, words: ir.Value, element: ir.IntType) -> ir.Value:
@@ -84,13 +88,26 @@ def _portable_step(builder: ir.IRBuilder, total: ir.Value, row: ir.Value, column
 
 
 def _hamming_step(builder: ir.IRBuilder, total: ir.Value, row: ir.Value, columns: ir.Value) -> ir.Value:
-    return builder.add(total, call(builder, "llvm.ctpop.v16i32", total.type, builder.xor(row, columns)))
+    """Most processors count the bits of bytes, and so the four counts of a word are kept apart until the end."""
+    element = I32 if _processor_has("avx512vpopcntdq") else I8
+    bits = _split(builder, builder.xor(row, columns), element)
+    counts = call(builder, f"llvm.ctpop.v{bits.type.count}{element}", bits.type, bits)
+    return builder.bitcast(builder.add(_split(builder, total, element), counts), total.type)
+
+
+def _add_counts(builder: ir.IRBuilder, total: ir.Value) -> ir.Value:
+    if _processor_has("avx512vpopcntdq"):
+        return total
+    even, odd = (builder.and_(part, total.type(0x00FF00FF)) for part in (total, builder.lshr(total, total.type(8))))
+    return _add_halves(builder, builder.add(even, odd))
 
 
 VNNI = Product("avx512vnni", np.int8, words=32, lanes=16, rows=4, vectors=4, step=_vnni_step, weight=-2)
 # Works on halved descriptors, so its sum is a quarter of the dot product.
 AVX2 = Product("avx2", np.uint8, words=32, lanes=8, rows=4, vectors=2, step=_avx2_step, weight=-8, finish=_add_halves)
 PORTABLE = Product(None, np.int16, words=64, lanes=8, rows=4, vectors=2, step=_portable_step, weight=-2)
-HAMMING = Product(None, np.uint32, words=8, lanes=16, rows=2, vectors=2, step=_hamming_step, weight=1)
+HAMMING = Product(
+    None, np.uint32, words=8, lanes=16, rows=2, vectors=2, step=_hamming_step, weight=1, finish=_add_counts
+)
 
 BY_ELEMENT = {np.dtype(product.element).name: product for product in (VNNI, AVX2, PORTABLE, HAMMING)}

@@ -56,3 +56,7 @@ def test_odd_or_long_descriptors_avoid_the_avx2_product(value):
     values = Descriptors(np.full((2, 128), value, np.uint8))
     assert not values.fits_16_bits
     assert fastest_product(values, values) is not AVX2
+
+
+def test_opposite_bits_are_all_counted():
+    assert_exact(np.zeros((3, 32), np.uint8), np.full((3, 32), 255, np.uint8), HAMMING)
