@@ -11,7 +11,7 @@ from geomtasks.geometry.models import FUNDAMENTAL, HOMOGRAPHY, RIGID, SAMPLE_SIZ
 from geomtasks.geometry.neighbours import kept_neighbours
 from geomtasks.geometry.polish import polish
 from geomtasks.geometry.ransac import WIDEST_GAP, Budget, ransac
-from geomtasks.geometry.residuals import squared_errors
+from geomtasks.geometry.residuals import score, squared_errors
 from geomtasks.geometry.sampling import Indices, columns, thinned
 from geomtasks.geometry.support import GLANCE, beyond_chance, first_occurrences, keep_closest, usable
 
@@ -33,6 +33,8 @@ SEARCH_WIDTHS = (1.0, 1.0, 1.0, 1.0, 0.8, 0.5)
 """The share of the polish's width at which to search again, if that is over twice the first threshold."""
 FEW, FEW_WIDTH = 40, 2.5
 """An H with fewer inliers, and a minority, may fit just one patch: it is sought again at this many thresholds."""
+KEPT_SCORE = 0.9
+"""Widening to the noise keeps the score at the first threshold. An H that keeps less than this straddles two planes."""
 
 Frame = tuple[float, float, float]
 """The x and y that normalising takes to the origin, and the length that it takes to 1."""
@@ -64,10 +66,12 @@ def search(
     state[0] = seed
     start = threshold / pixels
     model, iterations, width, sought, usual = NO_MODEL, 0, start, start, start
+    tight = model
     for _ in range(2):
         budget = Budget(sought, confidence, most - iterations)
         model, drawn = ransac(kind, searched, searched, NO_MODEL, model, budget, state, None)
         iterations += drawn
+        tight = model if sought == start else tight
         if kind == FUNDAMENTAL:  # Any F through a plane fits all of it, so the few matches off it are searched apart.
             inside = columns(searched, _between(kind, model, searched, 0.0, sought))
             if inside.shape[1] > size:
@@ -89,6 +93,8 @@ def search(
             sought = usual = FEW_WIDTH * start
         else:
             break
+    if kind == HOMOGRAPHY and width > start and _straddles(model, tight, searched, start):
+        model, width = polish(kind, tight, table, start, 0.0)
     limit = max(start, INLIER_WIDTH * width)
 
     if n == size and kind != FUNDAMENTAL:  # Nothing was selected, so chance had no part.
@@ -166,3 +172,13 @@ def _between(kind: int, model: Nine, table: Table, low: float, high: float) -> I
         found[count] = i
         count += low * low <= errors[i] < high * high
     return found[:count]
+
+
+@stage
+def _straddles(wide: Nine, tight: Nine, table: Table, threshold: float) -> bool:
+    errors, kind = np.empty(table.shape[1]), np.int64(HOMOGRAPHY)
+    squared_errors(kind, tight, table, errors)
+    before = score(table, errors, threshold)
+    luck = SAMPLE_SIZES[kind] + 2 * math.sqrt(before)  # What the search gains by choosing among noisy matches.
+    squared_errors(kind, wide, table, errors)
+    return score(table, errors, threshold) < KEPT_SCORE * (before - luck)

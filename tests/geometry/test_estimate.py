@@ -238,3 +238,19 @@ def test_textbook_needs_a_whole_sample(random):
     assert estimate_textbook(*exact("fundamental", random, 15), sample_size=20) is None
     with pytest.raises(ValueError, match="sample_size"):
         estimate_textbook(*exact("fundamental", random, 15), sample_size=7)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_very_noisy_matches_are_not_taken_for_two_planes(seed):
+    xy0, xy1, true = noisy("homography", np.random.default_rng(seed), 100, 50, noise=4)
+    assert estimate("homography", xy0, xy1).inliers[true].mean() > 0.85
+
+
+@pytest.mark.parametrize("seed", [0, 3, 4])  # With the others, even a fixed threshold straddles both planes.
+def test_the_threshold_does_not_widen_onto_a_second_plane(seed):
+    random = np.random.default_rng(seed)
+    xy0, clean = exact("homography", random, 220)
+    ledge = xy0[:, 1] > np.quantile(xy0[:, 1], 0.7)
+    xy1 = random.normal(clean, random.uniform(0.3, 1.2, (220, 1))) + ledge[:, None] * [6, 0]
+    fit = estimate("homography", xy0, xy1)
+    assert np.linalg.norm(fit.transform(xy0) - clean, axis=1)[~ledge].mean() < 0.6
