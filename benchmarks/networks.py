@@ -6,7 +6,7 @@ python -m benchmarks.networks by-heart                the paper's networks learn
 python -m benchmarks.networks short-run               the regression network, for some minutes on a core
 python -m benchmarks.networks gpu                     pairs a second on a GPU
 python -m benchmarks.networks paper STORES            the paper's whole recipe, which needs a GPU
-    python -m benchmarks.networks ship STORE              make a store's run `iterative` the shipped model
+python -m benchmarks.networks ship STORE              make a store's run `iterative` the shipped model
 """
 
 import argparse
@@ -103,10 +103,10 @@ def by_heart() -> None:
     print(f"identity: MACE {corner_error(0 * truth, truth).mean():.2f}")
 
 
-def short_run() -> None:
+def short_run(rho: float, rate: float) -> None:
     with tempfile.TemporaryDirectory() as store:
-        geomtasks.run_triplets(TRAIN, store, per_image=4, workers=1)
-        geomtasks.run_train(store, model="regression", steps=330, batch=16, workers=1)
+        geomtasks.run_triplets(TRAIN, store, per_image=4, rho=rho, workers=1)
+        geomtasks.run_train(store, model="regression", steps=330, batch=16, rate=rate, workers=1)
         print(scores_text(geomtasks.run_evaluate(store, model=["identity", "regression"], workers=1)["models"]))
 
 
@@ -137,6 +137,8 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=["accuracy", "orb", "by-heart", "short-run", "gpu", "paper", "ship"])
     parser.add_argument("stores", type=Path, nargs="?", default=Path("paper-stores"))
     parser.add_argument("--count", type=int, default=2048)
+    parser.add_argument("--rho", type=float, default=32)
+    parser.add_argument("--rate", type=float, default=PAPER.rate)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
@@ -144,7 +146,7 @@ if __name__ == "__main__":
         "accuracy": partial(accuracy, arguments.count),
         "orb": partial(orb, arguments.count),
         "by-heart": by_heart,
-        "short-run": short_run,
+        "short-run": partial(short_run, arguments.rho, arguments.rate),
         "gpu": gpu,
         "paper": partial(paper, arguments.stores),
         "ship": partial(ship, arguments.stores),
