@@ -108,7 +108,7 @@ def test_serve_does_only_the_new_work_on_each_scheduled_run_and_stops_cleanly(tm
         assert httpx.get(serve.stdout.readline().split()[-1], timeout=60).is_success
         assert servers.wait_until(lambda: last_run(2))["computed"] == {"extract": 2, "match": 1}
         write_views(images, "coffee", [2])
-        assert servers.wait_until(lambda: last_run(3))["computed"] == {"extract": 1, "match": 2}
+        assert servers.wait_until(lambda: last_run(3))["computed"] == {"extract": 1, "match": 2, "judge": 3}
         family = psutil.Process(serve.pid).children(recursive=True)
     finally:
         serve.send_signal(signal.SIGTERM)

@@ -40,7 +40,7 @@ def test_sequential_pairs_follow_the_numbers_in_names(match, images, tmp_path):
 def test_results_are_a_cache_when_the_selection_changes(match, images, tmp_path, unbroken):
     (pairs := tmp_path / "pairs.txt").write_text("coffee1.jpg coffee0.jpg\nastronaut0.jpg coffee0.jpg\n")
     assert match(images, tmp_path / "store", pairs=pairs)["pairs_tried"] == 2
-    assert match(images, tmp_path / "store", pairs="auto")["computed"] == {"match": 13}
+    assert match(images, tmp_path / "store", pairs="auto")["computed"] == {"match": 13, "judge": 7}
     assert contents(tmp_path / "store") == unbroken
     assert match(images, tmp_path / "store", pairs=pairs)["computed"] == {}
     assert verified(tmp_path / "store") == {("coffee0.jpg", "coffee1.jpg")}
