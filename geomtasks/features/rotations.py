@@ -28,11 +28,11 @@ def rough_rotations(verified: Sequence[tuple[Features, Features, TwoView]]) -> R
     E, rays = np.zeros((len(verified), 3, 3)), np.empty((2, len(verified), SAMPLED, 3))
     for k, (f0, f1, view) in enumerate(verified):
         inliers = view.inliers[np.arange(SAMPLED) * len(view.inliers) // SAMPLED]
-        for side, features in enumerate((f0, f1)):
-            K = _intrinsics(features)
+        K0, K1 = _intrinsics(f0), _intrinsics(f1)
+        for side, (features, K) in enumerate(((f0, K0), (f1, K1))):
             rays[side, k, :, :2] = (features.xy[inliers[:, side]] - K[:2, 2]) / K[0, 0]
         if view.F is not None:
-            E[k] = _intrinsics(f1).T @ view.F @ _intrinsics(f0)
+            E[k] = K1.T @ view.F @ K0
     rays[..., 2] = 1
     rotations = np.where(E.any(axis=(1, 2), keepdims=True), poses_in_front(E, *rays)[0], _turns(*rays))
     return np.rint(ONE * rotations).astype(np.int8)

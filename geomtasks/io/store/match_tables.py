@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from geomtasks.features.keypoints import Features
+from geomtasks.features.keypoints import ORB_BYTES, SIFT_BYTES, SIGNATURE_BYTES, Features
 from geomtasks.io.images import Metadata
 from geomtasks.io.location import Location
 from geomtasks.io.store.listing import listing_table
@@ -63,7 +63,7 @@ RANKED = Table("ranked", {})
 """The ids of the images whose partners have been retrieved."""
 
 KEYPOINTS = Field("features", "keypoints", "<f4", 4)
-SIGNATURE = Field("features", "signature", "i1", 512)
+SIGNATURE = Field("features", "signature", "i1", SIGNATURE_BYTES)
 MATCHES = Field("pairs", "matches", "<u2", 2)
 INLIERS = Field("pairs", "inliers", "<u2", 2)
 MODELS = Field("pairs", "models", "<f8", 9)
@@ -71,7 +71,7 @@ PAIR_FIELDS = (MATCHES, INLIERS, MODELS)
 
 
 def descriptor_field(kind: str, name: str = "descriptors") -> Field:
-    return Field("features", name, "u1", {"sift": 128, "orb": 32}[kind])
+    return Field("features", name, "u1", {"sift": SIFT_BYTES, "orb": ORB_BYTES}[kind])
 
 
 def feature_fields(kind: str) -> tuple[Field, ...]:
