@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import httpx
@@ -17,8 +18,16 @@ from tests.scenes import contents, write_views
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
 
+def post(api, path, **body):
+    """Through Prefect's own client, which asks again when the server's SQLite database is busy."""
+    from prefect.client.orchestration import SyncPrefectClient
+
+    with SyncPrefectClient(api) as client:
+        return client.request("POST", path, json=body).json()
+
+
 def ask(api, what, **query):
-    return httpx.post(f"{api}/{what}/filter", json=query, timeout=60).raise_for_status().json()
+    return post(api, f"/{what}/filter", **query)
 
 
 def test_a_configured_server_gets_the_stages_as_tasks_and_a_summary(prefect_server, command, cluster, tmp_path):
@@ -52,7 +61,7 @@ def test_the_deployments_deploy_and_a_process_worker_runs_and_cancels_one(prefec
         "GEOMTASKS_CLUSTER": cluster,
     }
     environment = {**os.environ, **variables, "PREFECT_API_URL": prefect_server, "PREFECT_WORKER_QUERY_SECONDS": "1"}
-    httpx.post(f"{prefect_server}/work_pools/", json={"name": "geomtasks", "type": "process"}).raise_for_status()
+    post(prefect_server, "/work_pools/", name="geomtasks", type="process")
     deploy = [servers.BIN / "prefect", "--no-prompt", "deploy", "--all", "--prefect-file", DEPLOY / "prefect.yaml"]
     subprocess.run(deploy, env=environment, cwd=tmp_path, check=True, capture_output=True)
 
@@ -60,8 +69,8 @@ def test_the_deployments_deploy_and_a_process_worker_runs_and_cancels_one(prefec
     assert set(deployments) == {f"{job}_flow" for job in ("match", "triplets", "train", "evaluate", "learn", "study")}
     assert all(d["schedules"] and d["global_concurrency_limit"]["limit"] == 1 for d in deployments.values())
     assert [job for job, d in deployments.items() if d["schedules"][0]["active"]] == ["match_flow"]
-    create = f"{prefect_server}/deployments/{deployments['match_flow']['id']}/create_flow_run"
-    run = httpx.post(create, json={}).json()
+    create = f"/deployments/{deployments['match_flow']['id']}/create_flow_run"
+    run = post(prefect_server, create)
     with servers.Server(servers.BIN / "prefect", "worker", "start", "--pool", "geomtasks", cwd=tmp_path, **environment):
         assert servers.wait_until(lambda: final_state(prefect_server, run["id"]), 200) == "COMPLETED"
         assert geomtasks.open(tmp_path / "store").pair("coffee0.jpg", "coffee1.jpg")
@@ -74,9 +83,9 @@ def test_the_deployments_deploy_and_a_process_worker_runs_and_cancels_one(prefec
                 return sum(map(len, client.processing().values())) - len(blockers)
 
             try:
-                run = httpx.post(create, json={}).json()
+                run = post(prefect_server, create)
                 servers.wait_until(waiting)
-                httpx.post(f"{prefect_server}/flow_runs/{run['id']}/set_state", json={"state": {"type": "CANCELLING"}})
+                post(prefect_server, f"/flow_runs/{run['id']}/set_state", state={"type": "CANCELLING"})
                 assert servers.wait_until(lambda: final_state(prefect_server, run["id"])) == "CANCELLED"
                 servers.wait_until(lambda: not waiting(), 30)
             finally:
@@ -84,7 +93,8 @@ def test_the_deployments_deploy_and_a_process_worker_runs_and_cancels_one(prefec
 
 
 def final_state(api, run_id):
-    state = httpx.get(f"{api}/flow_runs/{run_id}", timeout=60).json()["state_type"]
+    time.sleep(0.2)  # Quicker asking would keep the server and its database busy.
+    state = ask(api, "flow_runs", flow_runs={"id": {"any_": [run_id]}})[0]["state_type"]
     return state if state in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED") else None
 
 
