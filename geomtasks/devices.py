@@ -1,6 +1,8 @@
 """What every batched torch path shares: batches sized from free memory, and split when they still do not fit."""
 
+import subprocess
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import TypeVar
 
 import torch
@@ -13,6 +15,22 @@ CPU_BATCH_BYTES = 256 << 20
 """Larger batches are no quicker on a CPU, and a worker's memory is bounded."""
 
 Result = TypeVar("Result")
+
+
+def runs_triton(device: str | torch.device) -> bool:
+    """Whether fused kernels can be compiled for this device. Elsewhere, plain torch gives the same results."""
+    return torch.device(device).type == "cuda" and _triton_starts()
+
+
+@cache
+def _triton_starts() -> bool:
+    """Triton comes with torch on Linux, but it needs a C compiler with Python's headers, and Ampere or later."""
+    try:
+        from triton.runtime import driver
+
+        return bool(driver.active.get_current_device() >= 0 and torch.cuda.get_device_capability() >= (8, 0))
+    except (ImportError, RuntimeError, subprocess.CalledProcessError):
+        return False
 
 
 def batch_size(device: str | torch.device, bytes_per_item: int) -> int:

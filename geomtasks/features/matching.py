@@ -16,7 +16,8 @@ def match(f0: Features, f1: Features, *, ratio: float = 0.8) -> Matches:
     test = RatioTest.of(ratio, (f0.descriptors, f1.descriptors))
     if not (matchable(f0.descriptors) and matchable(f1.descriptors)):
         return no_matches()
-    return test.matches(test.survivors(nearest(Descriptors(f0.descriptors), Descriptors(f1.descriptors))))
+    survivors = test.survivors(nearest(Descriptors(f0.descriptors), Descriptors(f1.descriptors)))
+    return test.ranked(survivors, max(len(f0.descriptors), len(f1.descriptors)))
 
 
 def warm_up(features: str = "sift") -> None:

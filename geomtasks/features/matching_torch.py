@@ -1,6 +1,7 @@
 """Match many pairs in batches, on a GPU or any other torch device."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from geomtasks.devices import batch_size, in_batches
 from geomtasks.features.keypoints import Features, Matches
 from geomtasks.features.mutual import RatioTest, matchable, no_matches
-from geomtasks.features.nearest_torch import bytes_per_pair, lift, nearest
+from geomtasks.features.nearest_torch import bytes_per_pair, nearest, upload
 
 
 def match_pairs(
@@ -27,7 +28,7 @@ def match_pairs(
     def match_batch(batch: slice) -> list[Matches]:
         return _match_batch(images, pairs[wanted[batch]], test, device)
 
-    size = batch_size(device, bytes_per_pair(max(map(len, images), default=0)))
+    size = batch_size(device, bytes_per_pair(max(map(len, images), default=0), device))
     found = (matches for batch in in_batches(match_batch, len(wanted), size) for matches in batch)
     by_pair = dict(zip(wanted.tolist(), found, strict=True))
     return [by_pair[p] if p in by_pair else no_matches() for p in range(len(pairs))]
@@ -37,10 +38,9 @@ def _match_batch(
     images: Sequence[NDArray[np.uint8]], pairs: NDArray[np.int64], test: RatioTest, device: str
 ) -> list[Matches]:
     used, places = np.unique(pairs, return_inverse=True)
-    rows, columns = lift([images[i] for i in used], device)
-    first, second = torch.from_numpy(places.reshape(-1, 2)).to(device).T
-    survivors = test.survivors(nearest(rows[first], columns[second]), torch).cpu().numpy()
-    count = rows.shape[1]
-    starts = np.searchsorted(survivors[0], count * np.arange(1, len(pairs)))
-    survivors[:2] %= count
-    return [test.matches(of_pair) for of_pair in np.split(survivors, starts, axis=1)]
+    vectors, norms = upload([images[i] for i in used], device)
+    survivors = test.survivors(nearest(vectors, norms, torch.from_numpy(places.reshape(-1, 2)).to(device)), torch)
+    count = vectors.shape[1]
+    edges = torch.searchsorted(survivors[0], count * torch.arange(len(pairs) + 1, device=device)).tolist()
+    found = test.ranked(survivors, count, torch)
+    return [Matches(found.indices[start:end], found.ratios[start:end]) for start, end in pairwise(edges)]

@@ -61,12 +61,16 @@ class RatioTest:
         (kept,) = xp.where(distinct & (best == found.best1[found.index0]))
         return xp.stack([kept, found.index0[kept], best[kept], second[kept]])
 
-    def matches(self, survivors: NDArray[np.int64]) -> Matches:
-        """One pair's survivors, best first. Equal ratios keep the order of image 0's keypoints."""
-        ratios = (survivors[2] / survivors[3]).astype(np.float32) ** np.float32(1 / self.power)
-        # The bits of a positive float sort as it does, and one sort of whole numbers is far quicker than an argsort.
-        order = np.sort(ratios.view(np.int32).astype(np.int64) << 32 | np.arange(len(ratios))) & 0xFFFFFFFF
-        return Matches(np.ascontiguousarray(survivors[:2, order].T, np.int32), ratios[order])
+    def ranked(self, survivors: Any, count: int, xp: ModuleType = np) -> Matches:
+        """The survivors of pairs that lie end to end with `count` keypoints each, in the host's memory.
+
+        Each pair's come best first, and equal ratios keep the order of image 0's keypoints.
+        """
+        shares = xp.asarray(xp.asarray(survivors[2], dtype=xp.float64) / survivors[3], dtype=xp.float32)
+        order = xp.argsort(survivors[0] // count << 32 | shares.view(xp.int32), stable=True)  # Bits sort as floats do.
+        indices = xp.asarray(survivors[:2].T[order] % count, dtype=xp.int32)
+        indices, shares = (np.ascontiguousarray(xp.asarray(part, device="cpu")) for part in (indices, shares[order]))
+        return Matches(indices, np.sqrt(shares) if self.power == 2 else shares)  # Torch would round roots otherwise.
 
 
 def no_matches() -> Matches:

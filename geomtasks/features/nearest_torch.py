@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from geomtasks.devices import runs_triton
 from geomtasks.features.keypoints import ORB_BYTES
 from geomtasks.features.mutual import FAR, Nearest
 
@@ -33,35 +34,46 @@ def padded(count: int) -> int:
     return -(-count // GROUP) * GROUP
 
 
-def bytes_per_pair(count: int) -> int:
-    """Peak memory for one pair of `count` keypoints each: a block of distances, its groups, and both images lifted."""
-    return 5 * min(padded(count) ** 2, BLOCK) + 8192 * padded(count)
+def bytes_per_pair(count: int, device: str) -> int:
+    """Peak memory for one pair of `count` keypoints each: both images, and without Triton a block of distances."""
+    return 8192 * padded(count) + (0 if runs_triton(device) else 5 * min(padded(count) ** 2, BLOCK))
 
 
-def lift(images: Sequence[NDArray[np.uint8]], device: str) -> tuple[Tensor, Tensor]:
-    """Each image's descriptors as (I, N, D) rows and as columns, such that row · column is their distance.
-
-    The row is (a, |a|², 1) and the column is (−2b, 1, |b|²). Padding is FAR from everything.
-    """
+def upload(images: Sequence[NDArray[np.uint8]], device: str) -> tuple[Tensor, Tensor]:
+    """The descriptors as (I, N, D) int8 vectors, and their (I, N) squared lengths. Padding is FAR from everything."""
     count = padded(max(map(len, images)))
-    stacked = np.zeros((len(images), count, images[0].shape[1]), np.uint8)
-    for place, descriptors in zip(stacked, images, strict=True):
+    values = torch.empty((len(images), count, images[0].shape[1]), dtype=torch.uint8, pin_memory=device != "cpu")
+    for place, descriptors in zip(values.numpy(), images, strict=True):
         place[: len(descriptors)] = descriptors
-    values = torch.from_numpy(stacked).to(device)
+    values = values.to(device)
     if values.shape[2] == ORB_BYTES:  # Between vectors of bits, squared distance is Hamming distance.
-        vectors = (values[..., None] >> torch.arange(8, dtype=torch.uint8, device=device) & 1).flatten(2).float()
+        values = (values[..., None] >> torch.arange(8, dtype=torch.uint8, device=device) & 1).flatten(2)
     else:
-        vectors = values.float() - 128
+        values -= 128
     real = torch.arange(count, device=device) < torch.tensor([len(image) for image in images], device=device)[:, None]
-    vectors *= real[..., None]
-    places = torch.tensor((*DIGITS, 1 << 24), device=device)  # The fourth digit is 0, and aligns D for tensor cores.
-    digits = torch.where(real, vectors.square().sum(2).long(), FAR)[..., None] // places % 256
+    vectors = values.view(torch.int8) * real[..., None]
+    return vectors, torch.where(real, vectors.int().square_().sum(2, dtype=torch.int32), FAR)
+
+
+def nearest(vectors: Tensor, norms: Tensor, pairs: Tensor) -> Nearest[Tensor]:
+    """The neighbours of (P, 2) pairs of uploaded images, laid end to end as one pair of P × N keypoints."""
+    if runs_triton(vectors.device):
+        from geomtasks.features import nearest_triton
+
+        index0, *distances = nearest_triton.least_two(vectors, norms, pairs)
+    else:
+        index0, *distances = least_two(vectors, norms, pairs)
+    index0 = index0 + vectors.shape[1] * torch.arange(len(pairs), device=pairs.device)[:, None]
+    return Nearest(*(part.flatten().long() for part in (index0, *distances)))
+
+
+def least_two(vectors: Tensor, norms: Tensor, pairs: Tensor) -> tuple[Tensor, ...]:
+    """The fields of `Nearest`, each (P, N). A row (a, |a|², 1) times a column (−2b, 1, |b|²) is their distance."""
+    places = torch.tensor((*DIGITS, 1 << 24), device=norms.device)  # The last digit is 0; it aligns D for tensor cores.
+    digits = norms[..., None] // places % 256
     vectors, digits, places = (part.bfloat16() for part in (vectors, digits, places.expand_as(digits)))
-    return torch.cat([vectors, digits, places], 2), torch.cat([-2 * vectors, places, digits], 2)
-
-
-def nearest(rows: Tensor, columns: Tensor) -> Nearest[Tensor]:
-    """The neighbours of B lifted pairs, laid end to end as if they were one pair of B × N keypoints."""
+    rows = torch.cat([vectors, digits, places], 2)[pairs[:, 0]]
+    columns = torch.cat([-2 * vectors, places, digits], 2)[pairs[:, 1]]
     count = columns.shape[1]
     of_rows = []
     of_columns: list[Tensor] = []
@@ -72,8 +84,7 @@ def nearest(rows: Tensor, columns: Tensor) -> Nearest[Tensor]:
         del distances  # Or the next block would be allocated beside it.
     index0, best0, second0 = (torch.cat(parts, 1) for parts in zip(*of_rows, strict=True))
     _, best1, second1 = _least_two_of_few(torch.stack(of_columns, 2))
-    index0 += count * torch.arange(len(rows), device=rows.device)[:, None]
-    return Nearest(*(part.flatten().long() for part in (index0, best0, second0, best1, second1)))
+    return index0, best0, second0, best1, second1
 
 
 def _least_two(distances: Tensor) -> tuple[Tensor, Tensor, Tensor]:

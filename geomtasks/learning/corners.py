@@ -4,6 +4,7 @@ Every function takes numpy arrays or torch tensors, and returns the same kind. T
 """
 
 import sys
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ def offsets_to_homography(offsets: Array, size: int = PATCH) -> Array:
     """
     offsets = _floating(offsets, "offsets", (4, 2))
     xp, side = _library(offsets), size - 1
-    quad = offsets + _like(corners(size), offsets)
+    quad = offsets + constant(corners(size), offsets)
     p0, p1, p2, p3 = (quad[..., k, :] for k in range(4))
     skew, area = p0 - p1 + p2 - p3, _cross(p1 - p2, p3 - p2)
     g, h = _cross(skew, p3 - p2) / area, _cross(p1 - p2, skew) / area
@@ -39,21 +40,28 @@ def offsets_to_homography(offsets: Array, size: int = PATCH) -> Array:
 def homography_to_offsets(H: Array, size: int = PATCH) -> Array:
     """The (..., 4, 2) offsets (dx, dy) by which a (..., 3, 3) H moves the corners."""
     H = _floating(H, "H", (3, 3))
-    square = _like(corners(size), H)
+    square = constant(corners(size), H)
     moved = square @ H[..., :2].mT + H[..., None, :, 2]
     return moved[..., :2] / moved[..., 2:] - square
 
 
 def is_convex(offsets: Array, size: int = PATCH) -> Array:
     """Whether the moved corners still make a convex, unmirrored shape, as any real view of the patch does."""
-    quad = offsets + _like(corners(size), offsets)
-    edges = quad[..., [1, 2, 3, 0], :] - quad
-    return (_cross(edges, edges[..., [1, 2, 3, 0], :])[..., 0] > 0).all(-1)
+    quad = offsets + constant(corners(size), offsets)
+    edges = _library(quad).roll(quad, -1, -2) - quad
+    return (_cross(edges, _library(quad).roll(edges, -1, -2))[..., 0] > 0).all(-1)
 
 
 def corner_error(predicted: Array, true: Array) -> Array:
     """Each pair's mean distance between predicted and true corners, in pixels. Its mean over a set is the MACE."""
     return (((predicted - true) ** 2).sum(-1) ** 0.5).mean(-1)
+
+
+def constant(values: Array, like: Array) -> Array:
+    """A few numbers in the type and place of `like`, not to be changed. A GPU would stall on a copy at each use."""
+    if _library(like) is np:
+        return np.asarray(values, like.dtype)
+    return _placed(np.asarray(values, np.float64).tobytes(), np.shape(values), like.dtype, like.device)
 
 
 def _cross(a: Array, b: Array) -> Array:
@@ -65,8 +73,11 @@ def _library(array: Array) -> Any:
     return torch if torch and isinstance(array, torch.Tensor) else np
 
 
-def _like(values: np.ndarray, array: Array) -> Array:
-    return _library(array).asarray(values, dtype=array.dtype, device=array.device)
+@lru_cache(256)
+def _placed(data: bytes, shape: tuple[int, ...], dtype: Any, device: Any) -> Array:
+    torch = sys.modules["torch"]
+    with torch.inference_mode(False):  # It may be used in training later.
+        return torch.tensor(np.frombuffer(data).reshape(shape), dtype=dtype, device=device)
 
 
 def _floating(array: Array, name: str, shape: tuple[int, int]) -> Array:

@@ -71,7 +71,7 @@ class Iterative(nn.Module):
         votes = grid(VOTES, VOTES, truth.device)
         for _ in range(TRAINING_ROUNDS):
             H = from_offsets(offsets)
-            left = rescaled(H.inverse() @ true_H)
+            left = rescaled(torch.linalg.inv_ex(H)[0] @ true_H)
             correlation, flow, log_spread = self._compare(a, target, H)
             estimate = to_offsets(rescaled(H @ _fit(flow, log_spread)))
             miss = (flow - HALF * (project(left, votes) - votes[:2])).abs().clamp(max=FARTHEST).mean(1)

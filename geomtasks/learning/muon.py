@@ -15,14 +15,14 @@ NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 class Muon(torch.optim.Optimizer):
     """Each filter bank moves along its momentum, orthogonalised and scaled to the size of a typical Adam step."""
 
-    def __init__(self, parameters: Iterable[Tensor]) -> None:
-        super().__init__(parameters, {"lr": 0.0})
+    def __init__(self, parameters: Iterable[Tensor], rate: Tensor) -> None:
+        super().__init__(parameters, {"lr": rate})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for weight in group["params"]:
-                weight.mul_(1 - group["lr"] * WEIGHT_DECAY).sub_(self._direction(weight), alpha=group["lr"])
+                weight.addcmul_(self._direction(weight).add_(weight, alpha=WEIGHT_DECAY), group["lr"], value=-1)
 
     def _direction(self, weight: Tensor) -> Tensor:
         state, gradient = self.state[weight], weight.grad

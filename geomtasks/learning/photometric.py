@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from geomtasks.learning.corners import constant
 from geomtasks.learning.sampling import grid, near_identity, project, rescaled, sample
 
 BLOCK = 4
@@ -61,7 +62,7 @@ def _pass(a: Tensor, b: Tensor, H: Tensor, prior: Tensor, slack: float) -> tuple
     slopes = _slopes(mean)
     root = _spread(_weights(residual, slopes, seen, slack).sqrt())
     jacobian = _jacobian(mean, slopes, root)
-    stiffness = H.new_tensor([PRIOR**-2] * 8 + [1e-3] * 5)
+    stiffness = constant([PRIOR**-2] * 8 + [1e-3] * 5, H)
     normal = jacobian @ jacobian.mT + stiffness.diag()
     inverse = torch.linalg.inv_ex(normal.double())[0]
     for k in range(STEPS):
@@ -85,7 +86,7 @@ def _seen(a: Tensor, b: Tensor, H: Tensor) -> Tensor:
     """1 for each block of b whose four corners land inside A."""
     y, x = (torch.linspace(-1, 1, side // BLOCK + 1, device=b.device) for side in b.shape[2:])
     at = project(H, functional.pad(torch.cartesian_prod(y, x).T.flip(0), (0, 0, 0, 1), value=1))
-    outside = (at.abs() > 1 - 0.5 / at.new_tensor([[a.shape[3]], [a.shape[2]]])).any(1).float()
+    outside = (at.abs() > 1 - 0.5 / constant([[a.shape[3]], [a.shape[2]]], at)).any(1).float()
     return 1 - functional.max_pool2d(outside.view(-1, 1, len(y), len(x)), 2, 1)
 
 
@@ -138,7 +139,7 @@ def _jacobian(mean: Tensor, slopes: Tensor, root: Tensor) -> Tensor:
     count, _, height, width = mean.shape
     points, root = grid(height, width, mean.device), root.flatten(2)
     columns = mean.new_empty(count, 13, height * width)
-    gx, gy = (slopes.flatten(2) * (root * slopes.new_tensor([[width / 2], [height / 2]]))).split(1, 1)
+    gx, gy = (slopes.flatten(2) * (root * constant([[width / 2], [height / 2]], slopes))).split(1, 1)
     torch.mul(gx, points, out=columns[:, 0:3])
     torch.mul(gy, points, out=columns[:, 3:6])
     torch.mul(columns[:, 0:1] + columns[:, 4:5], -points[:2], out=columns[:, 6:8])

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from geomtasks.devices import runs_triton
 from geomtasks.learning.corners import homography_to_offsets
 from geomtasks.learning.sampling import grid, sample, to_pixels
 
@@ -16,7 +17,7 @@ class TorchPixels:
     device: str
 
     def put(self, values: np.ndarray) -> Tensor:
-        return torch.as_tensor(values, device=self.device)
+        return torch.as_tensor(values).to(self.device, non_blocking=True)
 
     def get(self, values: Tensor) -> np.ndarray:
         return values.cpu().numpy()
@@ -28,7 +29,13 @@ class TorchPixels:
         return patches.round_().clamp_(0, 255).to(torch.uint8)
 
     def cut(self, photos: Tensor, which: np.ndarray, origins: np.ndarray, H: np.ndarray, size: int) -> Tensor:
-        """Only the window that the corners can reach is copied out of each photo, and turned to floats."""
+        if runs_triton(self.device):
+            from geomtasks.learning.pixels_triton import cut
+
+            places = self.put(np.column_stack([which, origins]))
+            return cut(photos.contiguous(), places.contiguous(), self.put(H.astype(np.float32, order="C")), size)
+
+        # Only the window that the corners can reach is copied out of each photo, and turned to floats.
         margin = int(np.ceil(abs(homography_to_offsets(H, size)).max())) + 1
         side = min(size + 2 * margin, *photos.shape[1:])
         corner = np.clip(origins - margin, 0, np.array(photos.shape[:0:-1]) - side)

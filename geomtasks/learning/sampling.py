@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from geomtasks.learning.corners import PATCH, corners, offsets_to_homography
+from geomtasks.learning.corners import PATCH, constant, corners, offsets_to_homography
 
 NEAREST_DEPTH = 0.05
 """A point nearer the horizon than this is held there, so that a wild estimate stays finite."""
@@ -37,13 +37,13 @@ def from_offsets(offsets: Tensor) -> Tensor:
     """The normalised homographies of (N, 4, 2) corner offsets in pixels."""
     pixels = to_pixels(PATCH, PATCH)
     return rescaled(
-        offsets.new_tensor(np.linalg.inv(pixels)) @ offsets_to_homography(offsets) @ offsets.new_tensor(pixels)
+        constant(np.linalg.inv(pixels), offsets) @ offsets_to_homography(offsets) @ constant(pixels, offsets)
     )
 
 
 def to_offsets(H: Tensor) -> Tensor:
     """The (N, 4, 2) corner offsets, in pixels, of normalised homographies."""
-    square = functional.pad((2 * H.new_tensor(corners().T) + 1) / PATCH - 1, (0, 0, 0, 1), value=1)
+    square = constant(np.vstack([(2 * corners().T + 1) / PATCH - 1, np.ones(4)]), H)
     return (project(H, square) - square[:2]).mT * (PATCH / 2)
 
 

@@ -1,36 +1,47 @@
 """One step of training, alone or as one of several workers, and the state that resumes it."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from geomtasks.devices import in_batches
+from geomtasks.devices import in_batches, runs_triton
 from geomtasks.errors import GeomtasksError
 from geomtasks.learning.iterative import Iterative
 from geomtasks.learning.muon import Muon
 from geomtasks.learning.networks import Network
+from geomtasks.learning.replay import Replayed
 from geomtasks.learning.schedules import Schedule
 from geomtasks.seeds import derive
 
 PAPER_MOMENTUM = 0.9
 LARGEST_GRADIENT = 1.0
 """The norm that `iterative`'s gradient is clipped to. The paper's networks are not clipped."""
+COMPILED_TRIPLETS = 1_000_000
+"""From a run of this many, the half minute that torch takes to compile the paper's networks for a GPU is won back."""
 
 
 class Trainer:
     """Trains a network in place. With a `torch.distributed` process group, each worker takes a part of every batch."""
 
-    def __init__(self, network: Network, schedule: Schedule, seed: int, group: Any = None) -> None:
+    def __init__(self, network: Network, schedule: Schedule, seed: int, group: Any = None, steps: int = 0) -> None:
+        """`steps` is how long the whole run is, which decides whether compiling pays."""
         self.network, self.schedule, self.seed, self.group = network, schedule, seed, group
-        self.weights = dict(network.named_parameters())
-        self.optimiser = (
-            Muon(self.weights.values())
-            if isinstance(network, Iterative)
-            else torch.optim.SGD(self.weights.values(), schedule.rate, PAPER_MOMENTUM)
-        )
+        self.weights, self.device = dict(network.named_parameters()), network.head.weight.device
+        self._rate = torch.zeros((), device=self.device)
+        self._loss: Callable[[Tensor, Tensor], Tensor] = network.loss
+        if isinstance(network, Iterative):
+            self.optimiser: torch.optim.Optimizer = Muon(self.weights.values(), self._rate)
+        else:
+            self.optimiser = torch.optim.SGD(self.weights.values(), self._rate, PAPER_MOMENTUM, fused=True)
+            if steps * schedule.batch >= COMPILED_TRIPLETS and runs_triton(self.device):
+                self._loss = torch.compile(network.loss, dynamic=False)
+        self._sums, self._update = Replayed(self._own_sums, self.device), Replayed(self._move_weights, self.device)
+        self._losses: list[float] = []
+        self._unread: list[tuple[int, Tensor]] = []
 
     @property
     def part(self) -> slice:
@@ -38,30 +49,29 @@ class Trainer:
         rank, size = (self.group.rank(), self.group.size()) if self.group else (0, 1)
         return slice(self.schedule.batch * rank // size, self.schedule.batch * (rank + 1) // size)
 
-    def step(self, number: int, patches: Tensor, offsets: Tensor) -> float:
-        """Learn from this worker's part of batch `number`, and return the whole batch's loss."""
+    def step(self, number: int, patches: Tensor, offsets: Tensor) -> None:
+        """Learn from this worker's part of batch `number`. A GPU goes on with that while the next batch is made."""
+        self.losses()
         self.network.train()
-        loss = self.gradients(number, patches, offsets)
-        limit = LARGEST_GRADIENT if isinstance(self.network, Iterative) else torch.inf
-        if not (loss + torch.nn.utils.clip_grad_norm_(self.weights.values(), limit)).isfinite():
-            raise _diverged(number + 1)
-        self.optimiser.param_groups[0]["lr"] = self.schedule.rate_at(number)
-        self.optimiser.step()
-        return loss.item()
+        self._unread.append((number, self.gradients(number, patches, offsets)))
+        self._rate.fill_(self.schedule.rate_at(number))
+        self._update()
+
+    def losses(self) -> list[float]:
+        """The whole batch's loss at each of this trainer's steps. Raises if one is not finite."""
+        while self._unread:
+            number, loss = self._unread.pop()
+            self._losses.append(loss.item())
+            if not math.isfinite(self._losses[-1]):
+                raise _diverged(number + 1)
+        return self._losses
 
     def gradients(self, number: int, patches: Tensor, offsets: Tensor) -> Tensor:
         """Give every weight the gradient of the whole batch's loss, and return that loss."""
-
-        def backward(piece: slice) -> list[Tensor]:
-            self.optimiser.zero_grad()
-            loss = self.network.loss(patches[piece], offsets[piece]) * (len(offsets[piece]) / self.schedule.batch)
-            loss.backward()
-            return [loss.detach(), *(weight.grad for weight in self.weights.values() if weight.grad is not None)]
-
-        with torch.random.fork_rng([patches.device] if patches.is_cuda else []):
-            torch.manual_seed(derive("dropout", self.seed, number, self.part.start))
-            pieces = in_batches(backward, len(patches), len(patches))  # One piece, unless memory runs out.
-            sums = reduce(lambda total, piece: list(map(torch.add, total, piece)), pieces)
+        with torch.random.fork_rng([self.device] if patches.is_cuda else []):
+            generator = torch.cuda.default_generators[self.device.index] if patches.is_cuda else torch.default_generator
+            generator.manual_seed(derive("dropout", self.seed, number, self.part.start))
+            sums = self._sums(patches, offsets)
         if self.group:
             for sent in [self.group.allreduce([tensor]) for tensor in sums]:
                 sent.wait()
@@ -79,7 +89,7 @@ class Trainer:
         """Whether any of the workers says so, so that they all act alike."""
         if not self.group:
             return says
-        votes = torch.tensor([float(says)], device=self.network.head.weight.device)
+        votes = torch.tensor([float(says)], device=self.device)
         self.group.allreduce([votes]).wait()
         return bool(votes)
 
@@ -92,6 +102,23 @@ class Trainer:
         for path, value in optimiser_state.items():
             key, name = path.split("/")
             self.optimiser.state[self.weights[name]][key] = torch.empty_like(self.weights[name]).copy_(value)
+
+    def _own_sums(self, patches: Tensor, offsets: Tensor) -> list[Tensor]:
+        """This worker's share of the loss, and of each weight's gradient."""
+
+        def backward(piece: slice) -> list[Tensor]:
+            self.optimiser.zero_grad()
+            loss = self._loss(patches[piece], offsets[piece]) * (len(offsets[piece]) / self.schedule.batch)
+            loss.backward()
+            return [loss.detach(), *(weight.grad for weight in self.weights.values() if weight.grad is not None)]
+
+        pieces = in_batches(backward, len(patches), len(patches))  # One piece, unless memory runs out.
+        return reduce(lambda total, piece: list(map(torch.add, total, piece)), pieces)
+
+    def _move_weights(self) -> None:
+        if isinstance(self.network, Iterative):
+            torch.nn.utils.clip_grad_norm_(self.weights.values(), LARGEST_GRADIENT)
+        self.optimiser.step()
 
 
 def _diverged(step: int) -> GeomtasksError:

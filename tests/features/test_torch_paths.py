@@ -44,10 +44,10 @@ def test_a_pair_too_large_for_one_block_is_matched_in_several(related, with_desc
 
 
 def test_a_batch_that_runs_out_of_memory_is_split(related, with_descriptors, monkeypatch):
-    def at_most_two(rows, columns):
-        if len(rows) > 2:
+    def at_most_two(vectors, norms, pairs):
+        if len(pairs) > 2:
             raise torch.OutOfMemoryError
-        return nearest_torch.nearest(rows, columns)
+        return nearest_torch.nearest(vectors, norms, pairs)
 
     monkeypatch.setattr(matching_torch, "nearest", at_most_two)
     features = [with_descriptors(d) for d in related(3, [50] * 5)]

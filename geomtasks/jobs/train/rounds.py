@@ -51,14 +51,15 @@ class Round:
         rows = rows[:VALIDATION_TRIPLETS] if leads else rows[:0]
         validation_set = self.triplets.read(rows)
 
-        loss, validation, deadline = list(state.loss), list(state.validation), time.monotonic() + self.seconds
-        for step in range(len(loss), self.steps):
+        validation, deadline = list(state.validation), time.monotonic() + self.seconds
+        for step in range(len(state.loss), self.steps):
             patches, offsets = map(torch.as_tensor, batches(step, trainer.part))
-            loss.append(trainer.step(step, patches, offsets))
+            trainer.step(step, patches, offsets)
             if len(rows) and (_validates(step + 1) or step + 1 == self.steps):
                 validation.append((step + 1, _mace(trainer.network, *validation_set)))
             if trainer.any_worker(time.monotonic() > deadline or member.is_cancelled()):
                 break
+        loss = [*state.loss, *trainer.losses()]
         trainer.check(len(loss), patches, offsets)
         if not leads or member.is_cancelled():
             return None
@@ -91,7 +92,8 @@ class Round:
             network, state = shipped_network(), State(trained_on=shipped_photos())
         else:
             network, state = new_network(self.kind, self._reach(), self.seed), State()
-        trainer = Trainer(place(network, torch.device(member.device)), self.schedule, self.seed, member.group)
+        network = place(network, torch.device(member.device))
+        trainer = Trainer(network, self.schedule, self.seed, member.group, self.steps)
         if self.last:
             trainer.restore(load(state.optimiser.tobytes()))
         return trainer, State(trained_on=state.trained_on, loss=state.loss, validation=state.validation)
