@@ -34,9 +34,9 @@ def serve(settings_file: str | os.PathLike[str]) -> None:
     deployments = [_deployment(path, name, job, settings) for name, job in settings.jobs.items()]
     workers = Local(settings.workers, settings.device != "cpu", partial(warm_up, "sift"), settings.dashboard_port)
     with closing(workers), local_server(settings.prefect_port) as url:
+        cluster = workers.start()
         if settings.device == "cuda":
             workers.require_gpu()
-        cluster = workers.start()
         workers.wait()
         for deployment in deployments:
             deployment.parameters.setdefault("cluster", cluster.scheduler_address)

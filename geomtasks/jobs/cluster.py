@@ -14,13 +14,12 @@ from geomtasks.errors import GeomtasksError, InputError
 from geomtasks.jobs import task
 from geomtasks.jobs.local import Local
 from geomtasks.jobs.progress import say
+from geomtasks.jobs.supervisor import GPU
 from geomtasks.settings.base import JobSettings
 
 if TYPE_CHECKING:
     from distributed import Client
 
-GPU = "GPU"
-"""The Dask resource that a GPU worker declares."""
 CONNECT_SECONDS = 10
 POLL_SECONDS = 0.2
 
@@ -50,20 +49,25 @@ class Cluster:
         from distributed import Client
 
         if self._local:
+            self._client = Client(self._local.start(), set_as_default=False)
             if self.settings.device == "cuda":
                 self._local.require_gpu()
-            self._client = Client(self._local.start(), set_as_default=False)
         else:
             self._client = self._connect()
         say(f"Dask dashboard: {self._client.dashboard_link}")
         if self._local:
             import zarr  # noqa: F401  The last commit needs it, and until the workers join there is time to spare.
 
-            self._local.wait()
+            self._local.wait(for_gpus=False)
         else:
             self._wait_for_workers()
             self._check_workers(self._client)
         return self._client
+
+    def wait_for_gpus(self) -> None:
+        """Other work starts without a local cluster's GPU workers, which take longer to join."""
+        if self._local:
+            self._local.wait()
 
     def workers(self) -> Workers:
         if self._local:

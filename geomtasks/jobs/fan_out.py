@@ -13,8 +13,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from geomtasks.errors import GeomtasksError
-from geomtasks.jobs.cluster import GPU, Cluster
+from geomtasks.jobs.cluster import Cluster
 from geomtasks.jobs.progress import Progress, say
+from geomtasks.jobs.supervisor import GPU
 from geomtasks.jobs.task import Needs, on_device, run_task
 
 if TYPE_CHECKING:
@@ -73,7 +74,8 @@ class FanOut(Generic[R]):
     def __init__(self, cluster: Cluster, work: Work[R], needs: Needs, progress: Progress) -> None:
         self._cluster, self._work, self._needs, self._progress = cluster, work, needs, progress
         self._next = 0
-        self._seconds_each = work.seconds_each
+        self._seconds_each = dict.fromkeys((False, True), work.seconds_each)
+        """Of an item, by whether it goes to a GPU. One figure for both would give a CPU batches of many minutes."""
         self._again: deque[slice] = deque()
         self._suspects: deque[slice] = deque()
         self._crashes: Counter[int] = Counter()
@@ -100,12 +102,13 @@ class FanOut(Generic[R]):
         threads = max(1, self._workers.threads)
         while self._again or self._next < self._work.count:
             share = math.ceil((self._work.count - self._next) / (2 * threads))
-            full = min(self._work.largest, max(1, round(TASK_SECONDS / self._seconds_each)))
+            seconds_each = self._seconds_each[self._gpu_is_next()]
+            full = min(self._work.largest, max(1, round(TASK_SECONDS / seconds_each)))
             # A second task waits at each worker, except near the end, when it might wait while another worker idles.
             if len(self._flying) >= threads * (2 if share >= full else 1) + len(self._workers.gpus):
                 return
             if not self._again:
-                size = min(full, max(share, round(SHORTEST_TASK_SECONDS / self._seconds_each)))
+                size = min(full, max(share, round(SHORTEST_TASK_SECONDS / seconds_each)))
                 self._again.append(slice(self._next, min(self._next + size, self._work.count)))
                 self._next = self._again[0].stop
             self._submit(self._again.popleft())
@@ -126,20 +129,29 @@ class FanOut(Generic[R]):
             if not work.on_crash or self._crashes[span.start] > 2 * LONE_CRASHES:
                 raise GeomtasksError(f"{work.name}: one of the {work.unit} crashes each worker, perhaps out of memory")
             future = submit(work.name, work.on_crash(span), count)
-        elif work.gpu_task and self._gpu_has_room():
+        elif work.gpu_task and self._gpu_is_next():
             on_gpu = partial(on_device, work.gpu_task(span))
             future = gpu_step = submit(f"{work.name}_gpu", on_gpu, 0 if work.after_gpu else count, resources={GPU: 1})
             if work.after_gpu:
-                future = submit(work.name, work.after_gpu(span), count, gpu_step)
+                future = submit(work.name, work.after_gpu(span), count, gpu_step, **self._off_gpus())
         else:
-            future = submit(work.name, work.task(span), count)
+            future = submit(work.name, work.task(span), count, **self._off_gpus())
         self._flying[future] = _Batch(span, gpu_step)
         future.add_done_callback(self._landed.put)
 
-    def _gpu_has_room(self) -> bool:
-        """GPUs take every batch that they have room for, and the CPUs take the rest."""
+    def _gpu_is_next(self) -> bool:
+        """A CPU takes a whole batch only when the GPUs have a queue and it would otherwise be idle."""
+        if not self._work.gpu_task or self._cluster.settings.device == "cuda":
+            return bool(self._work.gpu_task)
+        gpus = len(self._workers.gpus)
         waiting = sum(not batch.gpu_step.done() for batch in self._flying.values() if batch.gpu_step)
-        return self._cluster.settings.device == "cuda" or waiting < 2 * len(self._workers.gpus)
+        return gpus > 0 and (waiting < 2 * gpus or len(self._flying) - waiting >= self._workers.threads - gpus)
+
+    def _off_gpus(self) -> dict[str, Any]:
+        """Dask's options that keep a CPU's task from a GPU's worker, where the GPU would wait for it."""
+        others = set(self._workers.addresses) - set(self._workers.gpus)
+        keeps_off = self._work.gpu_task and self._workers.gpus and others
+        return {"workers": others, "allow_other_workers": True} if keeps_off else {}
 
     def _collect(self) -> list[tuple[slice, R]]:
         from distributed import KilledWorker
@@ -151,8 +163,8 @@ class FanOut(Generic[R]):
         landed += [self._landed.get() for _ in range(self._landed.qsize())]
         done = []
         for future in [future for future in landed if future in self._flying]:
-            span = self._flying.pop(future).span
-            size = span.stop - span.start
+            batch = self._flying.pop(future)
+            span, size, on_gpu = batch.span, batch.span.stop - batch.span.start, batch.gpu_step is not None
             if future.cancelled():
                 raise GeomtasksError("the Dask scheduler has gone, or has cancelled the run's tasks")
             try:
@@ -163,7 +175,7 @@ class FanOut(Generic[R]):
                 else:
                     self._again += [slice(span.start, span.start + size // 2), slice(span.start + size // 2, span.stop)]
                 continue
-            self._seconds_each = (self._seconds_each + timed.seconds / size) / 2
+            self._seconds_each[on_gpu] = (self._seconds_each[on_gpu] + timed.seconds / size) / 2
             done.append((span, timed.value))
         return done
 

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 from geomtasks.errors import GeomtasksError, InputError
 from geomtasks.jobs.progress import say
-from geomtasks.jobs.supervisor import LOOPBACK, Request
+from geomtasks.jobs.supervisor import GPU, LOOPBACK, Request
 
 if TYPE_CHECKING:
     from distributed import LocalCluster
@@ -27,6 +27,7 @@ DASHBOARD_PORT = 8787
 POLL_SECONDS = 0.005
 COMPILING_SECONDS = 5
 """Workers that take longer than this to join are compiling."""
+COMPILING = "the first run after installing compiles the kernels"
 _ONE_THREAD = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
@@ -62,7 +63,7 @@ class Local:
 
     @cached_property
     def size(self) -> tuple[int, int]:
-        """How many workers there will be, and how many of them have a GPU."""
+        """How many workers there will be, and how many of them are given a GPU."""
         assert self._supervisor.stdout
         try:
             return pickle.load(self._supervisor.stdout)
@@ -92,17 +93,21 @@ class Local:
         return self._scheduler
 
     def require_gpu(self) -> None:
-        if not self.size[1]:
+        assert self._scheduler
+        if self.size[1]:
+            self.wait()
+        if not any(worker.resources.get(GPU) for worker in list(self._scheduler.scheduler.running)):
             raise InputError("--device cuda: this machine has no GPU that torch can use")
 
-    def wait(self) -> None:
-        """Until every worker has joined, which takes as long as the kernels take to compile."""
+    def wait(self, for_gpus: bool = True) -> None:
+        """Until the workers have joined: once the kernels are compiled, and those with a GPU some seconds later."""
         assert self._scheduler
         patience = time.monotonic() + COMPILING_SECONDS
-        while len(self._scheduler.scheduler.running) < self.size[0]:
+        while len(self._scheduler.scheduler.running) < self.size[0] - (0 if for_gpus else self.size[1]):
             self.check()
             if time.monotonic() > patience:
-                say("waiting for the workers: the first run after installing compiles the kernels")
+                gpus_alone = for_gpus and self._scheduler.scheduler.running
+                say(f"waiting for the workers: {'CUDA is starting' if gpus_alone else COMPILING}")
                 patience = math.inf
             time.sleep(POLL_SECONDS)
 

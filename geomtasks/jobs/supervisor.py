@@ -12,6 +12,7 @@ import multiprocessing.connection
 import os
 import pickle
 import shutil
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -19,6 +20,8 @@ from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 
 LOOPBACK = "127.0.0.1"
+GPU = "GPU"
+"""The Dask resource that a GPU worker declares."""
 WORKER_BYTES = 1_500_000_000
 """The most memory that a worker needs, on photos of tens of megapixels."""
 RESTART_SECONDS = 0.1
@@ -75,14 +78,29 @@ def _capacity() -> int:
 
 
 def _gpus() -> list[str]:
-    """The CUDA_VISIBLE_DEVICES value of each GPU that torch can use."""
-    if not shutil.which("nvidia-smi"):  # Importing torch takes seconds.
+    """The CUDA_VISIBLE_DEVICES value of each GPU. Asking torch would hold every worker back for seconds."""
+    if not shutil.which("nvidia-smi"):
         return []
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return os.environ["CUDA_VISIBLE_DEVICES"].replace(",", " ").split()
+    listing = subprocess.run(["nvidia-smi", "--list-gpus"], capture_output=True, text=True).stdout
+    return [str(number) for number in range(listing.count("UUID: GPU-"))]
+
+
+def _starts_cuda() -> bool:
+    """Whether torch can use this process's GPU. It takes seconds, in which the other workers begin."""
     import torch
 
-    count = torch.cuda.device_count()  # This asks NVML, and so leaves CUDA free to start in the forks.
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return visible.split(",")[:count] if visible else [str(number) for number in range(count)]
+    from geomtasks.devices import runs_triton
+
+    if not torch.cuda.is_available():
+        return False
+    try:
+        runs_triton(torch.zeros(1, device="cuda").device)
+    except RuntimeError as error:  # It is full, another process has it alone, or this torch has no kernels for it.
+        print(f"warning: a GPU is left unused: {str(error).splitlines()[0]}", file=sys.stderr)
+        return False
+    return True
 
 
 def _work(address: str, gpu: str | None) -> None:
@@ -90,6 +108,7 @@ def _work(address: str, gpu: str | None) -> None:
     from distributed import Worker
 
     os.environ["CUDA_VISIBLE_DEVICES"] = gpu or ""
+    resources = {GPU: 1.0} if gpu and _starts_cuda() else None
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # The driver reports a task's error.
     dask.config.set({"distributed.worker.profile.enabled": False})
 
@@ -97,7 +116,7 @@ def _work(address: str, gpu: str | None) -> None:
         async with Worker(
             address,
             nthreads=1,
-            resources={"GPU": 1} if gpu else None,
+            resources=resources,
             host=LOOPBACK,
             dashboard_address=f"{LOOPBACK}:0",
             memory_limit=0,  # Results are small, so there is nothing to spill, and a paused worker would never resume.

@@ -93,6 +93,16 @@ def test_cuda_without_a_gpu_worker_fails_and_says_why(match, images, tmp_path):
     assert not (tmp_path / "store").exists()
 
 
+def test_a_listed_gpu_that_torch_cannot_use_is_a_cpu_worker_and_fails_cuda(images, tmp_path, unbroken, monkeypatch):
+    (tmp_path / "nvidia-smi").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "63")
+    with pytest.raises(InputError, match="this machine has no GPU"):
+        geomtasks.run_match(images, tmp_path / "store", device="cuda")
+    geomtasks.run_match(images, tmp_path / "store")
+    assert contents(tmp_path / "store") == unbroken
+
+
 @pytest.mark.gpu
 @pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="no GPU")
 def test_a_real_gpu_gives_the_cpu_result(images, tmp_path, unbroken):

@@ -15,11 +15,11 @@ from functools import partial
 from typing import Any, TypeVar
 
 from geomtasks.errors import GeomtasksError
-from geomtasks.jobs.cluster import GPU, POLL_SECONDS
+from geomtasks.jobs.cluster import POLL_SECONDS
 from geomtasks.jobs.fan_out import CENSUS_SECONDS, DESERTED_SECONDS
 from geomtasks.jobs.progress import say
 from geomtasks.jobs.run import Run
-from geomtasks.jobs.supervisor import LOOPBACK
+from geomtasks.jobs.supervisor import GPU, LOOPBACK
 from geomtasks.jobs.task import run_task, torch_device
 
 R = TypeVar("R")
@@ -68,6 +68,7 @@ def run_together(run: Run[Any], function: Callable[[Member], R], most: int) -> R
 
 def _attempt(run: Run[Any], function: Callable[[Member], R], most: int) -> R:
     needs, client = run.prepare_workers(), run.cluster.client
+    run.cluster.wait_for_gpus()
     deadline = time.monotonic() + max(DESERTED_SECONDS, run.settings.wait_for_workers)
     while kind := run.cluster.lacking(workers := run.cluster.workers()):
         if time.monotonic() > deadline:
