@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import tempfile
 import uuid
@@ -24,7 +25,26 @@ os.environ.update(
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     DO_NOT_TRACK="1",
     OMP_NUM_THREADS="1",
+    TRITON_INTERPRET="0" if shutil.which("nvidia-smi") else "1",
 )
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(
+    params=["cpu", "cpu, Triton", *(pytest.param(name, marks=pytest.mark.gpu) for name in ("cuda", "cuda, Triton"))]
+)
+def device(request, monkeypatch):
+    """Each torch device, with plain torch and with the Triton kernels, which Triton interprets on a CPU."""
+    name, _, triton = request.param.partition(", ")
+    if triton and not pytest.importorskip("triton").knobs.runtime.interpret and name == "cpu":
+        pytest.skip("Triton runs on the GPU")
+    for module in ("features.nearest_torch", "learning.pixels_torch"):
+        monkeypatch.setattr(f"geomtasks.{module}.runs_triton", lambda _: bool(triton))
+    return name
 
 
 @pytest.fixture(scope="session")

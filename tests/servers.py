@@ -1,5 +1,6 @@
 """Real servers for the tests, each a process of its own on a loopback port."""
 
+import itertools
 import os
 import shutil
 import signal
@@ -14,12 +15,14 @@ import pytest
 
 BIN = Path(sys.executable).parent
 KEY, SECRET = "test-access-key", "test-secret-never-stored"
+_ports = itertools.count(10_000 + os.getpid() % 211 * 100)  # Each test process has its own hundred.
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Below the ports that the system hands out, since another socket could get one of those before the server does."""
+    for port in _ports:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def wait_until(condition, seconds=120):

@@ -32,7 +32,6 @@ def test_a_batch_holds_at_least_one_item():
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_gpu_that_really_runs_out_is_given_smaller_batches():
     item = torch.cuda.mem_get_info()[0] // 4
 

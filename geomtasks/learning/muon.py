@@ -12,17 +12,20 @@ NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 """Coefficients of the odd polynomial that, applied five times, takes every singular value near 1."""
 
 
-class Muon(torch.optim.Optimizer):
-    """Each filter bank moves along its momentum, orthogonalised and scaled to the size of a typical Adam step."""
+class Muon:
+    """Each filter bank moves along its momentum, orthogonalised and scaled to the size of a typical Adam step.
+
+    It is no `torch.optim.Optimizer`, because making one imports torch's compiler, which takes over a second.
+    """
 
     def __init__(self, parameters: Iterable[Tensor], rate: Tensor) -> None:
-        super().__init__(parameters, {"lr": rate})
+        self.state: dict[Tensor, dict[str, Tensor]] = {weight: {} for weight in parameters}
+        self._rate = rate
 
     @torch.no_grad()
-    def step(self) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            for weight in group["params"]:
-                weight.addcmul_(self._direction(weight).add_(weight, alpha=WEIGHT_DECAY), group["lr"], value=-1)
+    def step(self) -> None:
+        for weight in self.state:
+            weight.addcmul_(self._direction(weight).add_(weight, alpha=WEIGHT_DECAY), self._rate, value=-1)
 
     def _direction(self, weight: Tensor) -> Tensor:
         state, gradient = self.state[weight], weight.grad

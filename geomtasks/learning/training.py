@@ -34,7 +34,7 @@ class Trainer:
         self._rate = torch.zeros((), device=self.device)
         self._loss: Callable[[Tensor, Tensor], Tensor] = network.loss
         if isinstance(network, Iterative):
-            self.optimiser: torch.optim.Optimizer = Muon(self.weights.values(), self._rate)
+            self.optimiser: Muon | torch.optim.SGD = Muon(self.weights.values(), self._rate)
         else:
             self.optimiser = torch.optim.SGD(self.weights.values(), self._rate, PAPER_MOMENTUM, fused=True)
             if steps * schedule.batch >= COMPILED_TRIPLETS and runs_triton(self.device):
@@ -107,7 +107,7 @@ class Trainer:
         """This worker's share of the loss, and of each weight's gradient."""
 
         def backward(piece: slice) -> list[Tensor]:
-            self.optimiser.zero_grad()
+            self.network.zero_grad()
             loss = self._loss(patches[piece], offsets[piece]) * (len(offsets[piece]) / self.schedule.batch)
             loss.backward()
             return [loss.detach(), *(weight.grad for weight in self.weights.values() if weight.grad is not None)]

@@ -11,9 +11,6 @@ from geomtasks.features import matching_torch, nearest_torch, ranking_torch
 from geomtasks.features.matching_torch import match_pairs
 from geomtasks.features.retrieval import indices_of, shortlist
 
-NEEDS_GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]
-on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
-
 
 def assert_as_on_the_cpu(features, pairs, device):
     found = match_pairs(features, pairs, ratio=0.9, device=device)
@@ -24,20 +21,17 @@ def assert_as_on_the_cpu(features, pairs, device):
     assert sum(map(len, found)) > 0
 
 
-@on_each_device
 @pytest.mark.parametrize("width", [128, 32])
 def test_ragged_batches_match_as_on_the_cpu(related, with_descriptors, device, width):
     features = [with_descriptors(d) for d in related(0, (300, 0, 1, 2, 64, 65, 257), width)]
     assert_as_on_the_cpu(features, list(itertools.product(range(len(features)), repeat=2)), device)
 
 
-@on_each_device
 def test_the_largest_values_stay_exact(related, with_descriptors, device):
     features = [with_descriptors((d >> 7) * np.uint8(255) ^ d & 1) for d in related(1, (200, 200))]
     assert_as_on_the_cpu(features, [(0, 1)], device)
 
 
-@on_each_device
 def test_a_pair_too_large_for_one_block_is_matched_in_several(related, with_descriptors, device, monkeypatch):
     monkeypatch.setattr(nearest_torch, "BLOCK", 1 << 16)
     assert_as_on_the_cpu([with_descriptors(d) for d in related(2, (700, 450))], [(0, 1), (1, 0)], device)
@@ -58,7 +52,6 @@ def test_no_pairs_give_no_matches():
     assert match_pairs([], [], device="cpu") == []
 
 
-@on_each_device
 @pytest.mark.parametrize("spread", [2, 128])
 def test_shortlists_are_the_cpu_kernels(device, spread, monkeypatch):
     monkeypatch.setattr(ranking_torch, "BLOCK", 16)

@@ -104,7 +104,6 @@ def test_a_listed_gpu_that_torch_cannot_use_is_a_cpu_worker_and_fails_cuda(image
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="no GPU")
 def test_a_real_gpu_gives_the_cpu_result(images, tmp_path, unbroken):
     geomtasks.run_match(images, tmp_path / "store", device="cuda")
     assert contents(tmp_path / "store") == unbroken

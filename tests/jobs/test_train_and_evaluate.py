@@ -71,6 +71,16 @@ def test_a_run_taken_further_equals_an_unbroken_one(train, store, fresh):
     assert len(state.loss) == 4 and state.validation[:, 0].tolist() == [2, 4]
 
 
+@pytest.mark.gpu
+def test_a_real_gpu_cuts_triplets_trains_resumes_and_evaluates(original, tmp_path):
+    store, on_gpu = tmp_path / "store", {"device": "cuda", "workers": 2}
+    geomtasks.run_triplets(original.with_name("photos"), store, per_image=2, **on_gpu)
+    assert abs(arrays(store)[0] - 1.0 * arrays(original)[0]).max() <= 2
+    geomtasks.run_train(store, steps=10, **on_gpu)
+    assert geomtasks.run_train(store, steps=20, **on_gpu)["computed"] == {"steps": 10}
+    assert geomtasks.run_evaluate(store, model=["iterative"], **on_gpu)["models"]["iterative"]["mace"] < 0.05
+
+
 def test_a_nan_loss_ends_in_one_line_and_keeps_the_last_good_checkpoint(train, store, monkeypatch):
     class Exploding(Schedule):
         def rate_at(self, step):

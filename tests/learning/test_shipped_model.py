@@ -15,10 +15,8 @@ from geomtasks.learning.triplets import make_triplets, resize
 from geomtasks.learning.weights import SHIPPED_FILE, shipped_photos
 from tests.photos import FAULTS, NAMES, photo, triplets
 
-NEEDS_GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
 
-
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(("recipe", "most"), [(Recipe(), 0.01), (Recipe(**FAULTS), 1.5)])
 def test_it_is_exact_on_clean_pairs_and_close_on_degraded_ones(recipe, most, device):
     patches, offsets = triplets(24, recipe)

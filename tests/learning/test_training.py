@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from geomtasks.jobs.train.team import join_group
-from geomtasks.learning import batches
+from geomtasks.learning import batches, replay
 from geomtasks.learning.corners import corner_error
-from geomtasks.learning.networks import new_network, shipped_network
+from geomtasks.learning.networks import new_network, place, shipped_network
 from geomtasks.learning.pixels import OpenCVPixels
 from geomtasks.learning.recipe import Recipe
-from geomtasks.learning.schedules import FROM_SCRATCH
+from geomtasks.learning.schedules import FINE_TUNING, FROM_SCRATCH, Schedule
 from geomtasks.learning.training import Trainer
 from tests.photos import triplets
 
@@ -58,6 +58,39 @@ def test_our_network_learns_a_few_triplets_by_heart():
     for step in range(35):
         trainer.step(step, patches, offsets)
     assert corner_error(trainer.network(patches), offsets).mean() < 10  # The identity's is 24.
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["iterative", "regression", "classification"])
+def test_replayed_steps_learn_as_plain_ones(kind, monkeypatch):
+    patches, offsets = (torch.from_numpy(array).cuda().split(8) for array in triplets(64))
+
+    def learned():
+        network = place(new_network(kind, 32), torch.device("cuda"))
+        trainer = Trainer(network, Schedule(steps=8, batch=8, rate=1e-3, stepped=True), 0)
+        for step in range(8):
+            trainer.step(step, patches[step], offsets[step])
+        return trainer.losses(), network.head.weight
+
+    losses, head = learned()
+    monkeypatch.setattr(replay, "PLAIN_CALLS", 8)
+    plain_losses, plain_head = learned()
+    assert losses == pytest.approx(plain_losses, rel=0.03) and (head - plain_head).norm() < 0.1 * plain_head.norm()
+
+
+@pytest.mark.gpu
+def test_gradients_pass_through_nccl():
+    listener = socket.create_server(("127.0.0.1", 0))
+    group = join_group(listener.getsockname(), listener.detach(), 0, 1, "127.0.0.1", "cuda")
+    batch, found = [torch.from_numpy(array).cuda() for array in triplets(8)], []
+    for team in (group, None):
+        trainer = Trainer(shipped_network().cuda(), replace(FINE_TUNING, batch=8), 0, team)
+        for step in range(5):
+            trainer.step(step, *batch)
+        assert trainer.any_worker(True) and not trainer.any_worker(False)
+        found.append(trainer.losses())
+    group.abort()
+    assert found[0] == pytest.approx(found[1], abs=0.02)
 
 
 @given(st.integers(1, 40), st.integers(1, 12))

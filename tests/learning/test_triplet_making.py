@@ -14,10 +14,6 @@ from geomtasks.learning.triplets import make_in_batches, make_triplets, resize
 from tests.photos import FAULTS, photo, triplets
 
 TEST_RECIPE = Recipe(640, 480, 256, 64)
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]),
-]
 
 
 def residuals(patches, offsets):
@@ -102,7 +98,6 @@ def test_blur_smooths_and_leaves_the_offsets_alone():
     assert abs(np.mean((blurred - 1.0 * sharp) * np.gradient(sharp * 1.0, axis=3))) < 1  # No shift.
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("recipe", [Recipe(), TEST_RECIPE, Recipe(rho=56), Recipe(**FAULTS, clean_share=0.3)])
 def test_torch_makes_opencvs_triplets_to_within_rounding(recipe, device):
     (expected, offsets), (patches, same_offsets) = triplets(12, recipe), triplets(12, recipe, TorchPixels(device))
