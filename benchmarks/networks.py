@@ -119,12 +119,15 @@ def gpu() -> None:
 
 
 def paper(stores: Path) -> None:
-    """It resumes from `stores`. Double the errors to compare them with the paper's 9.2 and 24.1."""
-    geomtasks.run_triplets(TRAIN, stores / "train", per_image=1)
-    geomtasks.run_triplets(TEST, stores / "test", count=5000, recipe="test")
+    """It resumes from `stores`. Double the errors on the `test` recipe to compare with the paper's 9.2 and 24.1."""
+    geomtasks.run_triplets(TRAIN, stores / "photos", per_image=4)
     for kind in ("regression", "classification"):
-        geomtasks.run_train(stores / "train", model=kind, fresh=True, device="cuda")
-    print(scores_text(geomtasks.run_evaluate(stores / "test", runs_from=stores / "train")["models"]))
+        trained = geomtasks.run_train(stores / "photos", model=kind, fresh=True, device="cuda")
+        print(f"{kind}: {trained['computed'].get('steps', 0):,} steps in {trained['seconds']:.0f} s", flush=True)
+    for recipe in ("train", "test"):
+        geomtasks.run_triplets(TEST, stores / recipe, count=5000, recipe=recipe)
+        scored = geomtasks.run_evaluate(stores / recipe, runs_from=stores / "photos", device="cuda")
+        print(f"the {recipe} recipe:", scores_text(scored["models"]), sep="\n", flush=True)
 
 
 def ship(store: Path) -> None:
