@@ -265,6 +265,14 @@ def test_the_dataset_splits_by_photo_and_feeds_a_data_loader(whole, expected):
     assert same(training[-1], [array[training.rows[-1]] for array in expected[:2]])
 
 
+def test_a_dataset_reads_on_after_its_last_shard_has_grown(make, photos, tmp_path, expected):
+    make(photos, tmp_path / "store", count=11)
+    dataset = geomtasks.TripletDataset(tmp_path / "store")
+    before = dataset[10]
+    make(photos, tmp_path / "store", count=40)
+    assert same(dataset[10], before) and same(before, [array[10] for array in expected[:2]])
+
+
 def test_the_whole_store_opens_as_a_zarr_hierarchy(whole):
     assert {"patches", "offsets", "photo"} == set(zarr.open_group(str(whole), mode="r")["triplets"].array_keys())
 

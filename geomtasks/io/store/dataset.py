@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from geomtasks.errors import InputError
+from geomtasks.io.store.shards import Indexes
 from geomtasks.io.store.triplets import Triplets, read_triplets
 
 
@@ -26,6 +27,7 @@ class TripletDataset(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
         self.rows = triplets.rows_from(photos[split])
         """Each item's row in the store's arrays."""
         self._root = triplets.version.root
+        self._indexes: Indexes = {}
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -35,5 +37,5 @@ class TripletDataset(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
 
     def __getitems__(self, indices: Sequence[int]) -> list[tuple[Tensor, Tensor]]:
         """A DataLoader's whole batch, so that each chunk is read once."""
-        patches, offsets = read_triplets(self._root, self.rows[np.asarray(indices, np.int64)])
+        patches, offsets = read_triplets(self._root, self.rows[np.asarray(indices, np.int64)], self._indexes)
         return list(zip(torch.from_numpy(patches), torch.from_numpy(offsets), strict=True))

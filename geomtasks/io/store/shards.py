@@ -23,6 +23,9 @@ _LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
 _ZSTD = {"level": -3, "checksum": True}
 """Patches shrink by what they repeat of each other. Coding their bytes too would double the time, and save a tenth."""
 
+Indexes = dict[str, bytes]
+"""The index of each shard that has been read. Keeping one between reads halves the requests."""
+
 
 @dataclass(frozen=True)
 class ShardedArray:
@@ -81,8 +84,9 @@ class ShardedArray:
         index[: len(chunks)] = np.column_stack([index.nbytes + 4 + lengths.cumsum() - lengths, lengths])
         return b"".join([index.tobytes(), _crc32c(index.tobytes()), *chunks])
 
-    def read(self, root: Location, rows: np.ndarray) -> np.ndarray:
+    def read(self, root: Location, rows: np.ndarray, indexes: Indexes | None = None) -> np.ndarray:
         """These committed rows, in the order given. Raises DamagedStoreError rather than return a fill value."""
+        known = {} if indexes is None else indexes
         result = np.empty((len(rows), *self.row_shape), self.dtype)
         order = np.argsort(rows, kind="stable")
         chunks = rows[order] // self.chunk_rows
@@ -91,23 +95,23 @@ class ShardedArray:
 
         def fill(places: np.ndarray) -> None:
             first, last = (int(row) // self.chunk_rows for row in rows[places[[0, -1]]])
-            result[places] = self._chunks(root, first, last - first + 1)[rows[places] - first * self.chunk_rows]
+            result[places] = self._chunks(root, first, last - first + 1, known)[rows[places] - first * self.chunk_rows]
 
         root.map(fill, np.split(order, breaks) if len(rows) else [])
         return result
 
-    def _chunks(self, root: Location, first: int, count: int) -> np.ndarray:
+    def _chunks(self, root: Location, first: int, count: int, known: Indexes) -> np.ndarray:
         from numcodecs import Zstd
 
         per_shard = SHARD_ROWS // self.chunk_rows
         file = self.file(root, first // per_shard)
         decoded = np.empty((count, self.chunk_rows * math.prod(self.row_shape)), self.dtype)
-        for _ in range(2):  # The last shard may be replaced by a longer one between the two reads.
+        for head in (known.get(file.url), None, None):  # The last shard may be replaced by a longer one at any time.
             with suppress(FileNotFoundError, ValueError, RuntimeError):
-                head = _read_range(file, 0, 16 * per_shard + 4)
+                head = known[file.url] = head or _read_range(file, 0, 16 * per_shard + 4)
                 index = np.frombuffer(head[:-4], "<u8").reshape(-1, 2)[first % per_shard :][:count].tolist()
                 if _crc32c(head[:-4]) != head[-4:] or index[-1][0] == _ABSENT:
-                    break
+                    continue
                 start = index[0][0]
                 data = memoryview(_read_range(file, start, sum(index[-1])))
                 for chunk, (offset, length) in zip(decoded, index, strict=True):

@@ -19,7 +19,7 @@ from geomtasks.io.store.groups import METADATA, group
 from geomtasks.io.store.log import Version, open_version
 from geomtasks.io.store.photos import SOURCES
 from geomtasks.io.store.rows import Rows, Table
-from geomtasks.io.store.shards import ShardedArray
+from geomtasks.io.store.shards import Indexes, ShardedArray
 from geomtasks.learning.corners import PATCH
 from geomtasks.learning.recipe import Recipe, training_photos
 
@@ -102,9 +102,9 @@ def planned(plan: Rows, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return plan["photo"][run], plan["ordinal"][run] + rows - plan["key"][run]
 
 
-def read_triplets(root: Location, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def read_triplets(root: Location, rows: np.ndarray, indexes: Indexes | None = None) -> tuple[np.ndarray, np.ndarray]:
     """`Triplets.read`, for a worker that was told which rows are committed."""
-    return PATCHES.read(root, rows), OFFSETS.read(root, rows)
+    return PATCHES.read(root, rows, indexes), OFFSETS.read(root, rows, indexes)
 
 
 def publish(root: Location, count: int) -> None:
