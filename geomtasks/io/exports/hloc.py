@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter
-from functools import lru_cache
+from contextlib import nullcontext
+from functools import lru_cache, partial
 from pathlib import Path
 
 import cv2
@@ -12,9 +13,11 @@ import pandas as pd
 
 from geomtasks.errors import InputError
 from geomtasks.features.keypoints import ORB_BYTES
+from geomtasks.io.exports.beside import beside
 from geomtasks.io.exports.output import Exported, new_files, open_matched
 from geomtasks.io.exports.raster import moved_keypoints, stored_from_upright, stored_size
 from geomtasks.io.location import Location
+from geomtasks.io.store.log import Version
 from geomtasks.io.store.pair import PairMatches
 from geomtasks.io.store.reader import Store
 
@@ -25,6 +28,8 @@ UNIT_ORB = np.array([-1 / 16, 1 / 16], np.float16)
 """Its value for each bit. The dot product of two such descriptors falls linearly with their Hamming distance."""
 INLIER_SCORE = 1.0
 RAW_SCORE = 0.5
+MANY_PAIRS = 3000
+"""From this many, a second process saves more time than it takes to start."""
 
 
 def export_hloc(
@@ -41,8 +46,9 @@ def export_hloc(
             )
     targets = [Location.parse(out) / name for name in FILES]
     with new_files(*targets, overwrite=overwrite) as (feature_path, match_path, pair_path):
-        _write_features(store, images, feature_path)
-        _write_matches(store, images["keypoints"].to_dict(), match_path)
+        write_matches = partial(_write_matches, store.version, images["keypoints"].to_dict(), match_path)
+        with beside(write_matches) if len(pairs) >= MANY_PAIRS else nullcontext(write_matches()):
+            _write_features(store, images, feature_path)
         with pair_path.open("w", encoding="utf-8") as file:
             file.writelines(f"{a} {b}\n" for a, b in zip(pairs["image0"], pairs["image1"], strict=True))
     spaced = [name for name in paired if name.split() != [name]]
@@ -76,13 +82,13 @@ def _unit_columns(descriptors: np.ndarray) -> np.ndarray:
     return cv2.LUT(cv2.transpose(descriptors), UNIT_SIFT.view(np.uint16)).view(np.float16)
 
 
-def _write_matches(store: Store, counts: dict[str, int], path: Path) -> None:
+def _write_matches(version: Version, counts: dict[str, int], path: Path) -> None:
     dtype = np.int16 if max(counts.values()) <= 2**15 else np.int32
     with_parents = h5py.h5p.create(h5py.h5p.LINK_CREATE)
     with_parents.set_create_intermediate_group(True)
     with_parents.set_char_encoding(h5py.h5t.CSET_UTF8)
     with h5py.File(path, "w", libver=("v108", "v110")) as file:
-        for pair in store.iter_matches():
+        for pair in Store(version).iter_matches():
             if pair.kind:
                 group = h5py.h5g.create(file.id, f"{_flat(pair.image0)}/{_flat(pair.image1)}".encode(), with_parents)
                 partners, scores = _partners(pair, counts[pair.image0], counts[pair.image1], dtype)

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import geomtasks
+from geomtasks.io.exports import hloc
 from tests import rooms
 from tests.scenes import write_views
 
@@ -19,7 +20,9 @@ def test_features_are_in_the_stored_raster_with_unit_descriptors(room, tmp_path)
         assert np.allclose(np.linalg.norm(sideways["descriptors"][()].astype(float), axis=0), 1, atol=0.03)
 
 
-def test_matches_are_one_to_one_and_hold_every_inlier(room, tmp_path):
+@pytest.mark.parametrize("many_pairs", [1, hloc.MANY_PAIRS])
+def test_matches_are_one_to_one_and_hold_every_inlier(room, tmp_path, monkeypatch, many_pairs):
+    monkeypatch.setattr(hloc, "MANY_PAIRS", many_pairs)
     result = geomtasks.export_hloc(room, tmp_path)
     pairs = list(zip(room.pairs()["image0"], room.pairs()["image1"], strict=True))
     assert (tmp_path / "pairs.txt").read_text().splitlines() == [" ".join(pair) for pair in pairs]

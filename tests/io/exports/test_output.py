@@ -27,7 +27,8 @@ def test_output_is_replaced_only_when_asked(room, anywhere, export):
 
 
 @EXPORTS
-def test_a_damaged_store_leaves_no_output(room, tmp_path, export):
+def test_a_damaged_store_leaves_no_output(room, tmp_path, export, monkeypatch):
+    monkeypatch.setattr("geomtasks.io.exports.hloc.MANY_PAIRS", 1)  # Its error then comes from another process.
     shutil.copytree(room.version.root.url, tmp_path / "store")
     for chunk in (tmp_path / "store").glob("pairs/*/inliers/c*"):
         chunk.unlink()
