@@ -64,7 +64,10 @@ def estimate(
         _require_same_length(a, xy0, b, xy1)
         fit = estimate_model(model, xy0, xy1, threshold=threshold, seed=seed)
     if fit is None:
-        raise GeomtasksError(f"found no {model} model: the {len(xy0):,} matches fix none, or fit it only by chance")
+        raise GeomtasksError(
+            f"found no {model} model: the {len(xy0):,} matches fix none, or fit it only by chance"
+            + ("" if pictures else ". If they are rough, give more of them, or a larger --threshold")
+        )
     _save_plot(plot, overwrite, lambda plots: plots.plot_fit(fit, xy0, xy1, *pictures))
     inliers, residual = int(fit.inliers.sum()), float(fit.residuals[fit.inliers].mean())
     result = {"model": model, "matrix": fit.matrix.tolist(), "inliers": inliers, "matches": len(xy0)}
@@ -91,6 +94,8 @@ def calibrate(
     _save_plot(plot, overwrite, lambda plots: plots.plot_calibration(camera, xy, xyz))
     if camera.residual / len(xy) > POOR_FIT * xy.std(axis=0).max():
         typer.echo("warning: no camera fits these points well; do the files match line by line?", err=True)
+    elif (xyz @ camera.R[2] + camera.t[2]).max() < 0:
+        typer.echo("warning: the points are behind the camera; are two axes swapped, or is one mirrored?", err=True)
     parts = {name: getattr(camera, name) for name in ("matrix", "centre", "K", "R", "t")}
     result = {name: part.tolist() for name, part in parts.items()} | {"residual": camera.residual, "points": len(xy)}
     text = "\n".join(f"{name}\n{_rows(part)}" for name, part in parts.items())

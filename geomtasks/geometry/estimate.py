@@ -14,6 +14,8 @@ from geomtasks.geometry.transforms import Transform
 
 THRESHOLDS = (3.0, 3.0, 3.0, 3.0, 3.0, 0.8)
 """Pixels at which each kind is searched for, unless the caller says otherwise."""
+FEW_MATCHES, FEW_WIDTHS = 30, (3.0, 7.0)
+"""So few cannot show their noise. If they fit nothing, they are searched again at these many starting thresholds."""
 
 
 @dataclass(frozen=True)
@@ -60,10 +62,16 @@ def estimate(
     if max_iterations < 1:
         raise InputError(f"max_iterations must be at least 1, not {max_iterations}")
     _check_confidence(confidence)
-    found, matrix, residuals, inliers, threshold, iterations = search(
-        kind, xy0, xy1, start, threshold is None, float(confidence), int(max_iterations), int(seed) % 2**63
-    )
-    return Fit(model, standard_scale(kind, matrix), inliers, residuals, threshold, iterations) if found else None
+    searches = [(start, threshold is None)]
+    if threshold is None and len(xy0) <= FEW_MATCHES:
+        searches += [(width * start, False) for width in FEW_WIDTHS]
+    for sought, adapt in searches:
+        found, matrix, residuals, inliers, reached, iterations = search(
+            kind, xy0, xy1, sought, adapt, float(confidence), int(max_iterations), int(seed) % 2**63
+        )
+        if found:
+            return Fit(model, standard_scale(kind, matrix), inliers, residuals, reached, iterations)
+    return None
 
 
 def ransac_iterations(inlier_share: float, sample_size: int, confidence: float = 0.99) -> int:

@@ -14,7 +14,7 @@ from geomtasks.errors import InputError
 from geomtasks.io.location import Location
 from geomtasks.io.text import numbered_lines
 
-XY = (r"x|x\d|u|col|column", r"y|y\d|v|row")
+XY = (r"x|x\d|u|cols?|columns?", r"y|y\d|v|rows?")
 XYZ = ("x", "y", "z")
 MATCHES = ("x0", "y0", "x1", "y1")
 LINES = tuple(f"{end}{axis}{image}" for image in "01" for end in "pq" for axis in "xy")
@@ -29,7 +29,12 @@ _CELL = re.compile(r""""([^"]*)"|'([^']*)'|([^\s,;|"]+)""")
 _CELL_WITH_COMMAS = re.compile(r""""([^"]*)"|'([^']*)'|([^\s;|"]+)""")
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_AXIS = re.compile(r"(?<![a-z])[pq]?([xyz])(?![a-z])")
+_NEARLY_NUMBER = re.compile(rf"(?:\w+=)?(?:{_NUMBER.pattern}|[-+]?\d[\d.,olI]*)", re.IGNORECASE)
+"""Also with a letter typed for a digit, or after a name, as in x=12."""
+_AXIS = re.compile(r"(?<![a-z\d])(?:[pq]|pos|pixel|image|coord|point|cent[er]+)?([xyz])(?:pos|coord\w*)?(?![a-z])")
+_ASSIGNMENT = re.compile(r"^\w+\s*=\s*(?:[\w.]+\()?(?=\[)")
+_NAMED = re.compile(r"([^\W\d][^:,;]*):\s(.*)")
+_IF_TITLE = "; if it is a title, start it with #"
 _MISSING = re.compile(r"n/?a|null|none|-+|\?+", re.IGNORECASE)
 _TOTAL = re.compile(r"(?:grand )?total|sum|mean|average", re.IGNORECASE)
 _UNIT = re.compile(r"\s*[(\[][^)\]]*[)\]]|_(?:px|pixels?|m|mm)\b")
@@ -55,34 +60,41 @@ def parse_points(data: bytes, columns: Sequence[str], source: str) -> NDArray[np
                 return values
     rows: list[list[str]] = []
     numbers: list[int] = []
+    labels: list[str] = []
     width, picked, separator = len(columns), None, ""
     for number, line in numbered_lines(data, source):
-        if separator and separator in line and not _COMMENT.match(line):
-            cells = _table_cells(line, separator, width)
-        else:
-            cells = _cells(_COMMENT.sub("", line), width)
+        where, text = f"{source}, line {number}", _ASSIGNMENT.sub("", _COMMENT.sub("", line))
+        in_table = bool(separator and separator in line and not _COMMENT.match(line))
+        cells = _table_cells(line, separator, width) if in_table else _cells(text, width)
         if not rows and _is_heading(cells, width):
             heading, between = _headings(line)
-            if places := _places(heading, columns, f"{source}, line {number}"):
+            if places := _places(heading, columns, where):
                 width, picked, separator = len(heading), places, between
-            continue
+            if places or not (picked and _holds_values(cells)):
+                continue
         if not cells or _TOTAL.fullmatch(cells[0].rstrip(":")):
             continue
-        if len(cells) == width + 1 and _is_label(cells[0], len(rows), bool(picked)):
-            del cells[0]
+        if not in_table and len(cells) > width and (named := _NAMED.fullmatch(text)):
+            cells = [named[1], *_cells(named[2], width)]
+        extra = cells[:-width] if _is_label(cells[:-width], len(rows), bool(picked) and separator != ",") else []
+        del cells[: len(extra)]
         if len(cells) != width:
             advice = "" if picked or len(cells) < width else "; a heading with those names picks them from others"
             wanted = f"{width} values, as in the heading," if picked else f"{width} numbers ({_names(columns)})"
-            raise InputError(f"{source}, line {number}: expected {wanted} and found {len(cells)}{advice}")
+            raise InputError(f"{where}: expected {wanted} and found {len(cells)}{advice}{'' if rows else _IF_TITLE}")
         rows.append([cells[place] for place in picked] if picked else cells)
         numbers.append(number)
+        labels.append(" ".join(extra))
     if not rows:
         raise InputError(f"{source} holds no rows of {len(columns)} numbers")
-    if rows[0] == list(map(str, range(width))) and len(rows) > 1 and all("." in c for row in rows[1:] for c in row):
+    _require_alike_labels(labels, numbers, source)
+    is_counting = not picked and rows[0] == list(map(str, range(width)))
+    if is_counting and len(rows) > 1 and all("." in cell for row in rows[1:] for cell in row):
         del rows[0], numbers[0]  # The heading that pandas gives columns with no names.
     if b";" not in data:
         _require_decimal_commas(rows, numbers, source)
-    return np.array([[_value(cell, source, n) for cell in row] for n, row in zip(numbers, rows, strict=True)])
+    numbered = zip(numbers, rows, strict=True)
+    return np.array([[_value(cell, source, n, n == numbers[0] and not picked) for cell in row] for n, row in numbered])
 
 
 def _cells(line: str, width: int) -> list[str]:
@@ -109,15 +121,23 @@ def _is_heading(cells: Sequence[str], width: int) -> bool:
     """Text, unless it holds so many numbers that it is a row, whether a good one or a mistyped one."""
     if len(cells) == width and all(map(_MISSING.fullmatch, cells)) and not "".join(cells).startswith("---"):
         return False
+    if sum(bool(_NEARLY_NUMBER.fullmatch(cell)) for cell in cells) >= max(2, width // 2):
+        return False
     numeric = [bool(_NUMBER.fullmatch(cell)) for cell in cells]
     return not cells or not (numeric[0] or (len(cells) in (width, width + 1) and sum(numeric) >= len(cells) - 1))
 
 
+def _holds_values(cells: Sequence[str]) -> bool:
+    """Under a heading, only a rule or a line of units is no row."""
+    return any(re.search(r"\d|#|^(?:n/?a|null|none|\?+)$", cell, re.IGNORECASE) for cell in cells)
+
+
 def _headings(line: str) -> tuple[list[str], str]:
     """The names of the columns without their units, and what separates them unless it is space."""
-    line = _UNIT.sub("", line.lstrip("#%/ ")).lower()
+    line = line.rpartition(":")[2] if _COMMENT.match(line) else line
+    line = _UNIT.sub("", line.lstrip("#%/ ")).lower().rstrip(" \t,;")
     separator = next((mark for mark in ";\t," if mark in line), "")
-    return [name for cell in line.split(separator or None) if (name := cell.strip("\"' "))], separator
+    return [cell.strip("\"' ") for cell in line.split(separator or None)], separator
 
 
 def _places(heading: Sequence[str], columns: Sequence[str], where: str) -> list[int] | None:
@@ -125,8 +145,8 @@ def _places(heading: Sequence[str], columns: Sequence[str], where: str) -> list[
     places = [[k for k, name in enumerate(heading) if re.fullmatch(column, name)] for column in columns]
     if all(len(found) == 1 for found in places):
         return [found[0] for found in places]
-    for name, column in zip(heading, columns, strict=True) if len(heading) == len(columns) else ():
-        if _AXIS.findall(name) not in ([], _AXIS.findall(column)[:1]):
+    for name, column in zip(heading, columns, strict=True) if len(heading) == len(set(heading)) == len(columns) else ():
+        if _AXIS.findall({"r": "y", "c": "x"}.get(name, name)) not in ([], _AXIS.findall(column)[:1]):
             raise InputError(f"{where}: expected the columns {_names(columns)}, and found {' '.join(heading)}")
     return None
 
@@ -144,9 +164,19 @@ def _table_cells(line: str, separator: str, width: int) -> list[str]:
     return cells + [""] * (width - len(cells))
 
 
-def _is_label(cell: str, row: int, headed: bool) -> bool:
-    """A name, or the row's number in a column with no heading, as pandas and R write it."""
-    return not _NUMBER.fullmatch(cell) or (headed and cell in (str(row), str(row + 1)))
+def _is_label(cells: Sequence[str], row: int, may_count: bool) -> bool:
+    """Words, or the row's number in a column with no heading, as pandas and R print it."""
+    return not any(map(_NEARLY_NUMBER.fullmatch, cells)) or (may_count and cells in ([str(row)], [str(row + 1)]))
+
+
+def _require_alike_labels(labels: Sequence[str], numbers: Sequence[int], source: str) -> None:
+    """A row that alone has a label may be a title, and one that alone has a row number may have a value too many."""
+    if not all(labels):
+        for label, number in zip(labels, numbers, strict=True):
+            if label.isdigit():
+                raise InputError(f"{source}, line {number}: it has one more value than other rows")
+        if labels[0] and not any(labels[1:]):
+            raise InputError(f"{source}, line {numbers[0]}: it is the only row with a label{_IF_TITLE}")
 
 
 def _require_decimal_commas(rows: Sequence[Sequence[str]], numbers: Sequence[int], source: str) -> None:
@@ -159,8 +189,9 @@ def _require_decimal_commas(rows: Sequence[Sequence[str]], numbers: Sequence[int
         )
 
 
-def _value(cell: str, source: str, number: int) -> float:
+def _value(cell: str, source: str, number: int, may_be_title: bool) -> float:
     if not (_NUMBER.fullmatch(cell) and math.isfinite(value := float(cell.replace(",", ".")))):
         advice = "; write thousands with no separator" if re.fullmatch(r"[-+]?\d[\d.,' ]+", cell) else ""
+        advice = advice or _IF_TITLE * may_be_title
         raise InputError(f"{source}, line {number}: {cell[:40]!r} is not a finite number{advice}")
     return value

@@ -14,6 +14,7 @@ from typing import Any, Generic
 from geomtasks.errors import DamagedStoreError, GeomtasksError, InputError
 from geomtasks.io.location import Location
 from geomtasks.io.store.garbage import collect_garbage
+from geomtasks.io.store.log import Version
 from geomtasks.io.store.status import LAST_RUN
 from geomtasks.io.store.writer import Writer
 from geomtasks.jobs.cluster import Cluster
@@ -51,6 +52,8 @@ class Job(Generic[S]):
     """The name of the record of stored settings, if not `settings/<name>`."""
     repair: Callable[[Run[S]], None] | None = None
     """Checks and mends what the job keeps outside segments, after the rest of the store has been verified."""
+    is_empty: Callable[[S, Version], bool] | None = None
+    """Whether there is no result yet that changed settings could cost."""
     creates_store: bool = True
 
     @property
@@ -67,6 +70,8 @@ class Job(Generic[S]):
             if not (self.creates_store or writer.version.number):
                 raise InputError(f"there is no store at {writer.root}")
             record = self.record(given) if self.record else f"settings/{self.name}"
+            if self.is_empty and self.is_empty(given, writer.version):
+                given = given.model_copy(update={"recompute": True})
             settings, outdated = reconcile(given, writer.version.records.get(record, {}))
             results = self.results(settings) if callable(self.results) else self.results
             clear = {name for stage in outdated for name in results[stage]}

@@ -20,11 +20,49 @@ CORRELATED = 0.8
 LEAST_SQUARES = 12
 LEAST_SHARE = 0.5
 """Frames align if so many squares correlate that well, and they are this share of those that show something."""
+BAR_LEVELS, BAR_MARGIN = 6, 0.02
+"""A bar's greys are within the former. The latter share of the frame goes with it, for its blurred edge."""
+LEAST_SLOPE_VARIANCE = 0.08
+"""In each direction of a thumbnail. Rounding to whole grey levels gives half of it."""
+
+
+def align_greys(network: Network, grey0: np.ndarray, grey1: np.ndarray) -> np.ndarray | None:
+    """H with x1 ~ H x0, in the pixels of two (h, w) uint8 frames, or None if they do not align."""
+    bars = np.minimum(_bars(grey0), _bars(grey1))  # They stand still, whatever the picture does.
+    (picture0, shift0), (picture1, shift1) = (_inside(grey, bars + BAR_MARGIN * (bars > 0)) for grey in (grey0, grey1))
+    if not (_fixes_both_axes(picture0) and _fixes_both_axes(picture1)):
+        return None
+    if (H := _align_pictures(network, picture0, picture1)) is None:
+        return None
+    H = shift1 @ H @ np.linalg.inv(shift0)
+    return H / H[2, 2]
+
+
+def _bars(grey: np.ndarray) -> np.ndarray:
+    """The share of the height, and of the width, that each of two opposite bars of one grey takes."""
+    shares = []
+    for high, low in ((grey.max(axis), grey.min(axis)) for axis in (1, 0)):
+        high, low = np.maximum(high, high[::-1]), np.minimum(low, low[::-1])
+        shares.append(np.mean(np.maximum.accumulate(high) - np.minimum.accumulate(low) <= BAR_LEVELS))
+    return np.array(shares)
+
+
+def _inside(grey: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The frame less these shares of its sides, and the 3×3 shift from its pixels to the frame's."""
+    top, left = np.ceil(shares * grey.shape).astype(int)
+    return grey[top : -top or None, left : -left or None], np.array([[1, 0, left], [0, 1, top], [0, 0, 1]])
+
+
+def _fixes_both_axes(grey: np.ndarray) -> bool:
+    """Stripes and ramps look the same after some shifts."""
+    if min(grey.shape) < 2 * BLOCK:
+        return False
+    slopes = np.reshape(np.gradient(resize(grey, *np.minimum(grey.shape[::-1], PATCH)).astype(float)), (2, -1))
+    return bool(np.linalg.eigvalsh(np.cov(slopes))[0] > LEAST_SLOPE_VARIANCE)
 
 
 @torch.no_grad()
-def align_greys(network: Network, grey0: np.ndarray, grey1: np.ndarray) -> np.ndarray | None:
-    """H with x1 ~ H x0, in the pixels of two (h, w) uint8 frames, or None if they do not align."""
+def _align_pictures(network: Network, grey0: np.ndarray, grey1: np.ndarray) -> np.ndarray | None:
     device = device_of(network)
 
     def resized(width: int, height: int) -> list[Tensor]:
@@ -41,8 +79,7 @@ def align_greys(network: Network, grey0: np.ndarray, grey1: np.ndarray) -> np.nd
         H = refine(a, b, H, H, FINE_SLACKS)
     if not _aligned(thumbnails, H):
         return None
-    in_pixels = to_pixels(*grey1.shape[::-1]) @ H[0].cpu().numpy() @ np.linalg.inv(to_pixels(*grey0.shape[::-1]))
-    return in_pixels / in_pixels[2, 2]
+    return to_pixels(*grey1.shape[::-1]) @ H[0].cpu().numpy() @ np.linalg.inv(to_pixels(*grey0.shape[::-1]))
 
 
 def _sizes(size: np.ndarray) -> list[tuple[int, int]]:

@@ -135,6 +135,12 @@ def test_random_matches_give_none(model, count, random):
         assert estimate(model, points(random, count), points(random, count), seed=seed) is None
 
 
+@pytest.mark.parametrize(("model", "count"), [("rigid", 5), ("affine", 7), ("homography", 8), ("fundamental", 14)])
+def test_a_few_roughly_clicked_points_give_their_model(model, count, random):
+    fits = [estimate(model, *noisy(model, random, count, 0, noise=2)[:2]) for _ in range(20)]
+    assert sum(fit is not None for fit in fits) >= 18
+
+
 def test_repeated_matches_are_not_support(random):
     xy0, xy1 = (np.tile(points(random, 30), (5, 1)) for _ in range(2))
     assert estimate("homography", xy0, xy1) is None

@@ -30,6 +30,17 @@ from geomtasks.io.points import LINES, MATCHES, XY, XYZ, parse_points, read_poin
         "0,1\n1.5,-2.0\n30.0,4.25\n",
         "id,x,y\n7,1.5,-2\n8,30,4.25\nTotal,31.5,2.25\n",
         "x y\n--- ---\n1.5 -2\n30 4.25\n",
+        "top left 1.5 -2\nbig red door 30 4.25\n",
+        "Point 1: 1.5, -2\nPoint 2: 30, 4.25\n",
+        "name,x,y,note\nP1,1.5,-2,roof\nP2,30,4.25,7\n",
+        "x,,y\n1.5,9,-2\n30,9,4.25\n",
+        "x,y\npx,px\n1.5,-2\n30,4.25\n",
+        "pts = [1.5 -2;\n30 4.25];\n",
+        "pts = np.array([[1.5, -2],\n[30, 4.25]])\n",
+        "# columns: y x\n-2 1.5\n4.25 30\n",
+        "Image 640x480\n1.5 -2\n30 4.25\n",
+        "rows,cols\n-2,1.5\n4.25,30\n",
+        "   x  y\n0  1.5  -2\n1  30  4.25\n",
         "sep=;\nx;y;\n1.5;-2;\n30;4.25;\n",
     ],
 )
@@ -57,6 +68,17 @@ def test_files_as_people_write_them(text):
         ("x0,y0,x1,y1\n1,2,3,4\n", "line 2: expected 2 numbers"),
         ("NA,NA\n1,2\n", "line 1: 'NA' is not"),
         ("x;y\n1,043.125;2\n", "thousands with no separator"),
+        ("name,x,y\nP1,,40\nP2,13,41\n", "line 2: '' is not"),
+        ("name,x,y\ndoor,n/a,n/a\nroof,13,41\n", "line 2: 'n/a' is not"),
+        ("P1 12 40 roof\nP2 13 41\n", "line 1: expected 2 numbers"),
+        ("1O.5 4O\n3 4\n", "line 1: '1O.5' is not"),
+        ("x=12, y=40\n", "line 1: 'x=12' is not"),
+        ("id,x,y\n1,12,5,40\n", "line 2: expected 3 values"),
+        ("x y\n1 12 40\n13 41\n", "line 2: it has one more value"),
+        ("size 640 480\n1 2\n3 4\n", "line 1: it is the only row with a label; if it is a title"),
+        ("Image 1\n1 2\n", "line 1: .*if it is a title"),
+        ("r,c\n1,2\n", "line 1: expected the columns x y"),
+        ("PosY,PosX\n1,2\n", "line 1: expected the columns x y"),
         ("x y\n", "no rows"),
         ("", "no rows"),
     ],
@@ -75,6 +97,10 @@ def test_numbers_survive_any_separator(columns, values, separator):
     rows = np.reshape(values, (-1, len(columns)))
     text = "\n".join(separator.join(map(repr, row)) for row in rows.tolist())
     np.testing.assert_array_equal(parse_points(text.encode(), columns, "a.txt"), rows)
+
+
+def test_a_point_at_0_1_under_a_heading_is_kept():
+    assert parse_points(b"x,y\n0,1\n1.5,2.5", XY, "a.txt").tolist() == [[0, 1], [1.5, 2.5]]
 
 
 def test_lines_may_be_typed_as_pairs_of_points():

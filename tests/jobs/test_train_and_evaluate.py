@@ -95,6 +95,21 @@ def test_a_nan_loss_ends_in_one_line_and_keeps_the_last_good_checkpoint(train, s
         assert weights(store) == good
 
 
+def test_a_run_that_diverged_before_any_checkpoint_takes_a_new_rate(train, store):
+    with pytest.raises(GeomtasksError, match="NaN"):
+        train(store, steps=3, rate=1e30, **QUICK)
+    assert train(store, rate=0.001)["steps"] == 3
+
+
+def test_status_marks_scores_that_are_old_or_of_other_triplets(train, evaluate, store):
+    train(store, steps=1, **QUICK)
+    evaluate(store, model=["iterative"], count=1)
+    evaluate(store, model=["identity"], count=1)
+    train(store, steps=2)
+    text = learning_text(learning_status(geomtasks.open(store).version))
+    assert "different triplets" in text and "iterative was scored at 1 steps" in text
+
+
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(train, store):
     train(store, steps=1, **QUICK)
     train(store, steps=2)

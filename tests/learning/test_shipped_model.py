@@ -91,6 +91,22 @@ def test_whole_frames_align_in_their_own_pixels(size0, size1):
     assert abs(found - true).max() < 0.15
 
 
+@pytest.mark.parametrize("bars", [np.s_[:70], np.s_[:, :170]])
+def test_bars_around_video_frames_do_not_hold_them_still(bars):
+    for name in NAMES[:3]:
+        scene = photo(name, 640, 480)
+        frames = [scene[:440, :600].copy(), scene[12:452, 20:620].copy()]
+        for frame in frames:
+            frame[bars] = frame[::-1, ::-1][bars] = 16
+        corners = np.float64([[[0, 0], [599, 0], [599, 439], [0, 439]]])
+        assert abs(cv2.perspectiveTransform(corners, geomtasks.align_frames(*frames)) - corners + [20, 12]).max() < 0.2
+
+
+def test_ramps_and_stripes_do_not_align():
+    for row in (np.linspace(0, 255, 320).astype(np.uint8), photo("coffee")[100]):
+        assert geomtasks.align_frames(*[np.tile(row, (240, 1))] * 2) is None
+
+
 def test_unrelated_blank_and_tiny_frames_do_not_align():
     frames = [photo(name).copy() for name in NAMES[:4]]
     for frame in frames:

@@ -10,7 +10,7 @@ import pycolmap
 from geomtasks.errors import InputError, StorageError
 from geomtasks.io.exports.calibration import read_calibrations
 from geomtasks.io.exports.cameras import assign_cameras
-from geomtasks.io.exports.output import Exported, new_files, open_matched
+from geomtasks.io.exports.output import Exported, new_files, open_matched, unfinished
 from geomtasks.io.exports.raster import moved_keypoints, stored_from_upright
 from geomtasks.io.location import Location
 from geomtasks.io.store.pair import PairMatches
@@ -65,7 +65,7 @@ def export_colmap(
                     verified += pair.kind is not None
         except RuntimeError as error:
             raise StorageError(f"cannot write {target}: {str(error).splitlines()[0]}") from error
-    return Exported([target.url], len(images), verified)
+    return Exported([target.url], len(images), verified, unfinished(store))
 
 
 def _write_camera(database: pycolmap.Database, id: int, camera: pycolmap.Camera) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from geomtasks.io.exports.output import Exported, new_files, open_matched
+from geomtasks.io.exports.output import Exported, new_files, open_matched, unfinished
 from geomtasks.io.location import Location
 from geomtasks.io.store.reader import Store
 
@@ -44,7 +44,7 @@ def export_csv(
                     i, j = pair.inliers.T
                     points = np.hstack([xy(pair.image0).take(i, axis=0), xy(pair.image1).take(j, axis=0)])
                     matches.write(lines.format(_row(*names).removesuffix(b"\r\n"), pair.inliers, points))
-    return Exported([target.url for target in targets], len(images), verified)
+    return Exported([target.url for target in targets], len(images), verified, unfinished(store))
 
 
 def as_text(cell: str) -> str:

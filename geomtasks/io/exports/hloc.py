@@ -14,7 +14,7 @@ import pandas as pd
 from geomtasks.errors import InputError
 from geomtasks.features.keypoints import ORB_BYTES
 from geomtasks.io.exports.beside import beside
-from geomtasks.io.exports.output import Exported, new_files, open_matched
+from geomtasks.io.exports.output import Exported, new_files, open_matched, unfinished
 from geomtasks.io.exports.raster import moved_keypoints, stored_from_upright, stored_size
 from geomtasks.io.location import Location
 from geomtasks.io.store.log import Version
@@ -53,7 +53,7 @@ def export_hloc(
             file.writelines(f"{a} {b}\n" for a, b in zip(pairs["image0"], pairs["image1"], strict=True))
     spaced = [name for name in paired if name.split() != [name]]
     warnings = [f"hloc splits pairs.txt at spaces, so it cannot read the line of {name}" for name in spaced[:1]]
-    return Exported([target.url for target in targets], len(images), len(pairs), warnings)
+    return Exported([target.url for target in targets], len(images), len(pairs), warnings + unfinished(store))
 
 
 def _write_features(store: Store, images: pd.DataFrame, path: Path) -> None:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import geomtasks
 from geomtasks.errors import InputError, StorageError
 from geomtasks.io.location import UNFINISHED, Location
+from geomtasks.io.store.match_status import match_status
 from geomtasks.io.store.reader import Store
 
 if TYPE_CHECKING:
@@ -38,6 +39,14 @@ def open_matched(store: Store | str | os.PathLike[str]) -> tuple[Store, pd.DataF
     if images.empty:
         raise InputError(f"{store.version.root} has no matched images: run geomtasks match first")
     return store, images
+
+
+def unfinished(store: Store) -> list[str]:
+    """A warning, if the match job has work pending."""
+    state = match_status(store.version)
+    images, pairs = state["images_pending"], state["pairs_pending"]
+    text = f"{images:,} images and {pairs:,} pairs are pending, and are left out: run geomtasks match to finish them"
+    return [text] if images or pairs else []
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """A store's triplets as a torch Dataset."""
 
+import operator
 import os
 from collections.abc import Sequence
 from typing import Literal
@@ -33,7 +34,7 @@ class TripletDataset(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
         return len(self.rows)
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
-        return self.__getitems__([index])[0]
+        return self.__getitems__([operator.index(index)])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[tuple[Tensor, Tensor]]:
         """A DataLoader's whole batch, so that each chunk is read once."""

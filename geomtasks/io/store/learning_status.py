@@ -8,13 +8,14 @@ from geomtasks.io.store.listing import skipped_lines
 from geomtasks.io.store.log import Version
 from geomtasks.io.store.models import TRAIN_SETTINGS, checkpoints
 from geomtasks.io.store.photos import skipped_photos
-from geomtasks.io.store.triplets import Triplets
+from geomtasks.io.store.triplets import PLAN, Triplets
 
 
 def triplet_status(version: Version) -> dict[str, Any]:
     triplets = Triplets(version)
     return {
         "triplets": len(triplets),
+        "triplets_pending": max(0, int(version.read(PLAN, "length")["length"].sum()) - len(triplets)),
         "photos": len(triplets.photos),
         "photos_held_out": len(triplets.split()[1]),
         "photos_skipped": skipped_photos(version),
@@ -32,15 +33,20 @@ def learning_status(version: Version) -> dict[str, Any]:
 
 def learning_text(state: Mapping[str, Any]) -> str:
     """`learning_status` in words, or nothing for a store without triplets."""
-    lines = [triplet_text(state)] if state["triplets"] or state["photos_skipped"] else []
+    lines = [triplet_text(state)] if state["triplets"] or state["triplets_pending"] or state["photos_skipped"] else []
     lines += [run_text(name, run) for name, run in state["runs"].items()]
-    return "\n".join(lines + ([scores_text(state["scores"])] if state["scores"] else []))
+    lines += [scores_text(state["scores"])] if state["scores"] else []
+    for name, run in state["runs"].items():
+        if (scored := state["scores"].get(name, {}).get("steps")) not in (None, run["steps"]):
+            lines.append(f"{name} was scored at {scored:,} steps: evaluate it again.")
+    return "\n".join(lines)
 
 
 def triplet_text(state: Mapping[str, Any]) -> str:
     skipped = state["photos_skipped"]
+    pending = f" ({state['triplets_pending']:,} pending)" if state["triplets_pending"] else ""
     lines = [
-        f"triplets: {state['triplets']:,} from {state['photos']:,} photos "
+        f"triplets: {state['triplets']:,}{pending} from {state['photos']:,} photos "
         f"({state['photos_held_out']:,} held out of training), {len(skipped):,} skipped",
         *skipped_lines(skipped),
     ]
@@ -63,6 +69,6 @@ def scores_text(models: Mapping[str, Mapping[str, Any]]) -> str:
             f"{name:{width}}{m['triplets']:10,}{m['mace']:10.3f}{m['median']:10.3f}{m['under_1px']:12.1%}"
             f"{m['failures']:10,}{m['pairs_per_second']:12,.0f}"
         )
-    if len({m["triplets"] for m in models.values()}) > 1:
+    if len({m["triplets_crc"] for m in models.values()}) > 1:
         lines.append("These were scored on different triplets: evaluate them in one command to compare them.")
     return "\n".join(lines)

@@ -1,5 +1,6 @@
 """The evaluate job: its one stage, and its table."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -55,6 +56,7 @@ def _figures(run: EvaluateRun, choice: Choice, model: Model, blocks: Sequence[Bl
         "failures": int(found["failed"].sum()),
         "pairs_per_second": round(float(len(errors) / max(seconds, 1e-9)), 1),
         "triplets": len(errors),
+        "triplets_crc": zlib.crc32(choice.rows.data),
         "photos": choice.photos,
         "steps": model.checkpoint.step if model.checkpoint else None,
     }

@@ -99,5 +99,6 @@ run_train = Job(
     warm_up=lambda settings: _warm_up,
     record=lambda settings: TRAIN_SETTINGS + settings.run_name,
     repair=repair_triplets,
+    is_empty=lambda settings, version: settings.run_name not in checkpoints(version),
     creates_store=False,
 )

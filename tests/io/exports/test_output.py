@@ -9,6 +9,7 @@ import geomtasks
 from geomtasks.errors import DamagedStoreError, InputError, StorageError
 from geomtasks.io.exports.output import new_files
 from geomtasks.io.location import Location
+from geomtasks.io.store.writer import Writer
 
 EXPORTS = pytest.mark.parametrize("export", ["export_colmap", "export_hloc", "export_csv"])
 
@@ -35,6 +36,14 @@ def test_a_damaged_store_leaves_no_output(room, tmp_path, export, monkeypatch):
     with pytest.raises(DamagedStoreError):
         getattr(geomtasks, export)(tmp_path / "store", tmp_path / "new" / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["store"]
+
+
+@EXPORTS
+def test_an_unfinished_run_is_exported_with_a_warning(room, tmp_path, export):
+    with Writer(Location.parse(shutil.copytree(room.version.root.url, tmp_path / "store")), "match") as writer:
+        writer.claim()
+        writer.commit(clear=["pairs"])
+    assert "pairs are pending" in getattr(geomtasks, export)(tmp_path / "store", tmp_path / "out").warnings[-1]
 
 
 @pytest.mark.s3
