@@ -6,7 +6,7 @@ from torch import Tensor
 
 from geomtasks.features.mutual import FAR
 
-ROWS, COLUMNS, WARPS = 64, 64, 4
+ROWS, COLUMNS, WARPS = 64, 32, 4
 """The tile of distances that one program holds in its registers, and the warps that share it."""
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from geomtasks.learning.corners import PATCH, Array
 from geomtasks.learning.pixels import Pixels
 from geomtasks.learning.recipe import Recipe
-from geomtasks.learning.streams import substreams, uniform
+from geomtasks.learning.streams import random_bits, substreams, uniform
 
 NOISE_ROWS = 1024
 """Each row of a patch's noise is the sum of two of this many fixed rows. That is quick, and alike on every device."""
@@ -28,7 +28,8 @@ def degrade(pairs: Array, streams: np.ndarray, recipe: Recipe, pixels: Pixels) -
         _occlude(patches, streams, recipe.occlusion, pixels)
     if recipe.noise:
         table = pixels.put(_noise_rows()) * (recipe.noise / 2**0.5)
-        rows = pixels.put((uniform(streams, "noise", 2 * PATCH) * NOISE_ROWS).astype(np.int64))
+        bits = np.ascontiguousarray(random_bits(streams, "noise", PATCH // 2)).view(np.uint16)
+        rows = pixels.put((bits % NOISE_ROWS).astype(np.int32))
         patches += table[rows[:, :PATCH]]
         patches += table[rows[:, PATCH:]]
     return pixels.bytes(patches).reshape(pairs.shape)
@@ -38,10 +39,10 @@ def _motion_kernels(streams: np.ndarray, longest: float) -> np.ndarray:
     """A centred line of random length and direction for each stream, so that blur moves nothing."""
     length, turn = uniform(streams, "blur", 2).T
     radius = int(np.ceil(longest / 2))
-    along = (length * longest)[:, None] * np.linspace(-0.5, 0.5, 4 * radius + 1)
-    taps = np.arange(-radius, radius + 1)
-    x, y = (np.maximum(0, 1 - abs((along * f(np.pi * turn)[:, None])[..., None] - taps)) for f in (np.cos, np.sin))
-    return (y.mT @ x / along.shape[1]).astype(np.float32)
+    along = np.linspace(-0.5, 0.5, 4 * radius + 1)[:, None] * (length * longest)
+    taps = np.arange(-radius, radius + 1, dtype=np.float32)[:, None, None]
+    x, y = (np.maximum(0, 1 - abs(np.float32(along * f(np.pi * turn)) - taps)) for f in (np.cos, np.sin))
+    return np.einsum("ysn,xsn->nyx", y, x / len(along)).copy()
 
 
 def _occlude(patches: Array, streams: np.ndarray, side: int, pixels: Pixels) -> None:

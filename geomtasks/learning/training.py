@@ -20,8 +20,10 @@ from geomtasks.seeds import derive
 PAPER_MOMENTUM = 0.9
 LARGEST_GRADIENT = 1.0
 """The norm that `iterative`'s gradient is clipped to. The paper's networks are not clipped."""
+UNREAD_LOSSES = 32
+"""Steps between looks at the loss, since each look makes a GPU finish its queue and then wait for more."""
 COMPILED_TRIPLETS = 1_000_000
-"""From a run of this many, the half minute that torch takes to compile the paper's networks for a GPU is won back."""
+"""From a run of this many, the 20 seconds that torch takes to compile the paper's networks for a GPU are won back."""
 
 
 class Trainer:
@@ -51,16 +53,17 @@ class Trainer:
 
     def step(self, number: int, patches: Tensor, offsets: Tensor) -> None:
         """Learn from this worker's part of batch `number`. A GPU goes on with that while the next batch is made."""
-        self.losses()
+        if len(self._unread) == UNREAD_LOSSES:
+            self.losses()
         self.network.train()
-        self._unread.append((number, self.gradients(number, patches, offsets)))
+        self._unread.append((number, self.gradients(number, patches, offsets).clone()))
         self._rate.fill_(self.schedule.rate_at(number))
         self._update()
 
     def losses(self) -> list[float]:
         """The whole batch's loss at each of this trainer's steps. Raises if one is not finite."""
         while self._unread:
-            number, loss = self._unread.pop()
+            number, loss = self._unread.pop(0)
             self._losses.append(loss.item())
             if not math.isfinite(self._losses[-1]):
                 raise _diverged(number + 1)

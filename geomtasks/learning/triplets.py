@@ -38,11 +38,13 @@ def make_triplets(
     room = np.array([recipe.width, recipe.height]) - recipe.patch - 2 * recipe.margin + 1
     origins = recipe.margin + (uniform(streams, "origin", 2) * room).astype(np.int64)
     offsets = _draw_offsets(streams, recipe.reach)
-    scale, shift = recipe.scale, (recipe.scale - 1) / 2
-    enlarge = np.array([[scale, 0, shift], [0, scale, shift], [0, 0, 1]])
-    H = enlarge @ offsets_to_homography(offsets) @ np.linalg.inv(enlarge)
-    pairs = pixels.cut(photos, which, origins, H, recipe.patch)
-    if recipe.patch != PATCH:
+    H = offsets_to_homography(offsets)
+    if recipe.patch == PATCH:
+        pairs = pixels.cut(photos, which, origins, H, PATCH)
+    else:
+        scale, shift = recipe.scale, (recipe.scale - 1) / 2
+        enlarge = np.array([[scale, 0, shift], [0, scale, shift], [0, 0, 1]])
+        pairs = pixels.cut(photos, which, origins, enlarge @ H @ np.linalg.inv(enlarge), recipe.patch)
         weights = pixels.put(_area_weights(recipe.patch))
         pairs = pixels.bytes(weights @ pixels.floats(pairs) @ weights.T)
     if recipe.degrades:
@@ -50,7 +52,7 @@ def make_triplets(
         if len(chosen):
             at = pixels.put(chosen)
             pairs[at] = degrade(pairs[at], streams[chosen], recipe, pixels)
-    return pairs, offsets
+    return pairs, np.ascontiguousarray(offsets)
 
 
 def make_in_batches(

@@ -154,7 +154,7 @@ def join_group(point: tuple[str, int], listener: int | None, rank: int, size: in
     """A process group of its own, not torch's global one, so that teams can follow each other in one process."""
     from torch import distributed
 
-    store = distributed.TCPStore(*point, size, rank == 0, PATIENCE, master_listen_fd=listener, use_libuv=False)
+    store = distributed.TCPStore(*point, size, rank == 0, PATIENCE, master_listen_fd=listener)
     if device == "cuda":
         if host == LOOPBACK:  # NCCL would otherwise listen on an outside interface.
             os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
