@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+UV := .uv/bin/uv
+INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --editable
 
 .PHONY: demo test lint package gpu
 
@@ -23,17 +25,22 @@ package: .venv/installed
 	test -s geomtasks-demo/report.html; ls site/geomtasks/*/__pycache__/*.nbi >/dev/null
 
 gpu: .venv/installed-dev
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[peers]'
+	$(INSTALL) '.[peers]'
 	$(BIN)/python -m pytest -m gpu
 	$(BIN)/python -m benchmarks.gpu
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+$(UV):
+	$(PYTHON) -m venv .uv
+	.uv/bin/pip install --quiet uv
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet -c constraints.txt -e .
+# uv finds the Python that .python-version names, and downloads it if the machine has none.
+.venv/pyvenv.cfg: .python-version | $(UV)
+	$(UV) venv --quiet --seed --clear .venv
+
+.venv/installed: pyproject.toml .venv/pyvenv.cfg
+	$(INSTALL) .
 	touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+.venv/installed-dev: pyproject.toml .venv/pyvenv.cfg
+	$(INSTALL) '.[dev]'
 	touch $@ .venv/installed

@@ -3,7 +3,6 @@
 import subprocess
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import TypeVar
 
 import torch
 
@@ -13,8 +12,6 @@ USABLE_SHARE = 0.5
 """Of a GPU's free memory. The rest covers the allocator's gaps and the libraries' workspaces."""
 CPU_BATCH_BYTES = 256 << 20
 """Larger batches are no quicker on a CPU, and a worker's memory is bounded."""
-
-Result = TypeVar("Result")
 
 
 def runs_triton(device: str | torch.device) -> bool:
@@ -29,7 +26,7 @@ def _triton_starts() -> bool:
         from triton.runtime import driver
 
         return bool(driver.active.get_current_device() >= 0 and torch.cuda.get_device_capability() >= (8, 0))
-    except (ImportError, RuntimeError, subprocess.CalledProcessError):
+    except ImportError, RuntimeError, subprocess.CalledProcessError:
         return False
 
 
@@ -42,7 +39,7 @@ def batch_size(device: str | torch.device, bytes_per_item: int) -> int:
     return max(1, budget // max(1, bytes_per_item))
 
 
-def in_batches(work: Callable[[slice], Result], count: int, size: int) -> Iterator[Result]:
+def in_batches[Result](work: Callable[[slice], Result], count: int, size: int) -> Iterator[Result]:
     """`work` on consecutive slices of `count` items, `size` at a time.
 
     A batch that runs out of memory is halved and tried again, and later batches keep the smaller size.

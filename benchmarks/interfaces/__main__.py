@@ -33,7 +33,8 @@ def slow_s3(folder: Path) -> Iterator[tuple[str, str]]:
         addresses.put(FlakyProxy(direct, delay=DELAY).url)
         time.sleep(1e6)
 
-    multiprocessing.Process(target=delay, args=[addresses := multiprocessing.SimpleQueue()], daemon=True).start()
+    forking = multiprocessing.get_context("fork")
+    forking.Process(target=delay, args=[addresses := forking.SimpleQueue()], daemon=True).start()
     os.environ["AWS_ENDPOINT_URL"] = addresses.get()
     with servers.minio(folder, port):
         yield servers.make_bucket("interfaces", port), direct

@@ -145,12 +145,12 @@ def _require_suffix(out: str | None, suffixes: Collection[str]) -> None:
         raise InputError(f"{out} must end in one of {', '.join(suffixes)}")
 
 
-def _require_same_length(a: str, points_a: "np.ndarray", b: str, points_b: "np.ndarray") -> None:
+def _require_same_length(a: str, points_a: np.ndarray, b: str, points_b: np.ndarray) -> None:
     if len(points_a) != len(points_b):
         raise InputError(f"{a} has {len(points_a)} points and {b} has {len(points_b)}: they must match line by line")
 
 
-def _save_plot(out: str | None, overwrite: bool, draw: Callable[[Any], "Figure"]) -> None:
+def _save_plot(out: str | None, overwrite: bool, draw: Callable[[Any], Figure]) -> None:
     """`draw` is given the module of plots, which takes a second to load."""
     if out is None:
         return
@@ -162,5 +162,5 @@ def _save_plot(out: str | None, overwrite: bool, draw: Callable[[Any], "Figure"]
         draw(plots).savefig(path, dpi=120)
 
 
-def _rows(matrix: "np.ndarray") -> str:
+def _rows(matrix: np.ndarray) -> str:
     return "\n".join("".join(f"{value:18.10g}" for value in row) for row in matrix.reshape(-1, matrix.shape[-1]))

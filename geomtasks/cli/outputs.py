@@ -82,7 +82,7 @@ def mosaic(
     show({**result, "used": made.used, "left_out": left_out}, as_json, "\n".join(lines))
 
 
-def _show(exported: "Exported", as_json: bool) -> None:
+def _show(exported: Exported, as_json: bool) -> None:
     for warning in exported.warnings:
         print("warning:", warning, file=sys.stderr)
     text = f"Wrote {exported.images:,} images and {exported.pairs:,} verified pairs to {', '.join(exported.files)}"

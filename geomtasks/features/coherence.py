@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from geomtasks.geometry.compiled import kernel
 
-Keypoints = NDArray[np.float64]
+type Keypoints = NDArray[np.float64]
 """(N, 4): x and y from the image's centre, scale, and angle. Lengths are in pixels of the size that was worked on."""
 
 WITNESSES = 512

@@ -16,7 +16,7 @@ from geomtasks.geometry.compiled import kernel, stage, step
 from geomtasks.geometry.models import FUNDAMENTAL, Matrix
 from geomtasks.geometry.residuals import sampson_squared, transfer_squared
 
-Pairs = NDArray[np.int32]
+type Pairs = NDArray[np.int32]
 """(K, 2) keypoint of image 0, keypoint of image 1."""
 
 CELL = 24.0

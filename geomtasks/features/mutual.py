@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +15,9 @@ from geomtasks.features.keypoints import ORB_BYTES, SIFT_BYTES, Matches
 FAR = 1 << 23
 """More than any squared distance between two descriptors of 128 bytes."""
 
-Array = TypeVar("Array")
-
 
 @dataclass(frozen=True)
-class Nearest(Generic[Array]):
+class Nearest[Array]:
     """For each keypoint of image 0 its nearest in image 1, and for those of both images the two least distances."""
 
     index0: Array
@@ -38,7 +36,7 @@ class RatioTest:
     """2 where the distances are squared, and 1 for Hamming distances."""
 
     @classmethod
-    def of(cls, ratio: float, descriptors: Iterable[NDArray[np.uint8]]) -> "RatioTest":
+    def of(cls, ratio: float, descriptors: Iterable[NDArray[np.uint8]]) -> RatioTest:
         """The test for these sets of descriptors, which must be of one kind."""
         if not 0 < ratio <= 1:
             raise InputError(f"ratio must be above 0 and at most 1, not {ratio}")

@@ -1,7 +1,5 @@
 """F or H of one pair of photos, with their lenses, as it is fitted to matches and grown by guided matching."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

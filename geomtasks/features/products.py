@@ -16,7 +16,7 @@ from geomtasks.features.vector_code import call
 
 I8, I16, I32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 
-Step = Callable[[ir.IRBuilder, ir.Value, ir.Value, ir.Value], ir.Value]
+type Step = Callable[[ir.IRBuilder, ir.Value, ir.Value, ir.Value], ir.Value]
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ MISFIT = 0.2
 ONE = 127
 """A rotation's entries are multiples of 1 / ONE, which is half a degree."""
 
-Rotations = NDArray[np.int8]
+type Rotations = NDArray[np.int8]
 """(P, 3, 3), times ONE, from camera 0 to camera 1. Zero where a pair does not tell."""
 
 

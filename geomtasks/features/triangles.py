@@ -15,7 +15,7 @@ from geomtasks.geometry.compiled import kernel, step
 CLOSED_TRACE = (1 + 2 * math.cos(math.radians(60))) * ONE**3
 """A triangle closes when its rotations leave under 60°. The trace of a rotation by θ is 1 + 2 cos θ."""
 
-Indices = NDArray[np.int64]
+type Indices = NDArray[np.int64]
 
 
 def contradicted(pairs: NDArray[np.integer], rotations: Rotations, inliers: NDArray[np.integer]) -> NDArray[np.bool_]:

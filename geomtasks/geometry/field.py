@@ -1,7 +1,5 @@
 """Dense deformation fields."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from geomtasks.errors import InputError
 
-Floats = NDArray[np.floating]
-Points = NDArray[np.floating]
+type Floats = NDArray[np.floating]
+type Points = NDArray[np.floating]
 """(N, 2) pixels (x, y). The origin is the centre of the first pixel."""
-Matrix = NDArray[np.floating]
-Table = NDArray[np.float64]
+type Matrix = NDArray[np.floating]
+type Table = NDArray[np.float64]
 """(6, N) matches as kernels hold them: x0, y0, x1, y1, the factor of its squared error, and its worth as an inlier."""
-Nine = tuple[float, ...]
+type Nine = tuple[float, ...]
 """A 3×3 matrix by rows. Kernels keep a tuple in registers."""
 
 Model = Literal["translation", "rigid", "similarity", "affine", "homography", "fundamental"]
@@ -35,7 +35,7 @@ def as_points(values: ArrayLike, name: str, columns: int = 2) -> Points:
     """`values` as a finite (N, columns) array. OpenCV's (N, 1, columns) is accepted too."""
     try:
         points = np.asarray(values, np.float64, "C")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name} must be an (N, {columns}) array of numbers") from None
     if points.shape != (0,) and points.shape[1:] not in ((columns,), (1, columns)):
         raise InputError(f"{name} must have shape (N, {columns}), not {points.shape}")

@@ -20,7 +20,7 @@ STIFFNESS = 1e3
 DAMPING = 1e-11
 """Keeps the equations solvable where a plane leaves F free."""
 
-Scratch = tuple[Floats, Floats, Floats]
+type Scratch = tuple[Floats, Floats, Floats]
 
 
 @stage

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from geomtasks.errors import InputError
 from geomtasks.geometry.models import Points
 
-Image = NDArray
+type Image = NDArray
 """(height, width) or (height, width, channels)."""
-Size = tuple[int, int]
+type Size = tuple[int, int]
 """(width, height)."""
-PointMap = Callable[[Points], Points]
+type PointMap = Callable[[Points], Points]
 
 PIXEL_TYPES = ("uint8", "uint16", "int16", "float32", "float64")
 LONGEST_SIDE = 32_766

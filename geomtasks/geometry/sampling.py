@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from geomtasks.geometry.compiled import stage, step
 from geomtasks.geometry.models import Floats, Table
 
-Indices = NDArray[np.uint64]
+type Indices = NDArray[np.uint64]
 """Unsigned, which spares each use a test for a negative index."""
 SMALLEST_POOL = 3
 """In samples. A smaller pool would soon repeat itself."""

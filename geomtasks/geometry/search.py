@@ -36,7 +36,7 @@ FEW, FEW_WIDTH = 40, 2.5
 KEPT_SCORE = 0.9
 """Widening to the noise keeps the score at the first threshold. An H that keeps less than this straddles two planes."""
 
-Frame = tuple[float, float, float]
+type Frame = tuple[float, float, float]
 """The x and y that normalising takes to the origin, and the length that it takes to 1."""
 
 

@@ -1,7 +1,5 @@
 """Translation, rigid, similarity, affine and projective transforms of points and images."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

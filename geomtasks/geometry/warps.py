@@ -1,7 +1,5 @@
 """Warps that bend straight lines. Calling one takes points of image 0 to image 1, and `warp` moves pixels alike."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -22,7 +22,7 @@ _PRIVATE_FOLDERS = ("__MACOSX", "@eaDir", "#recycle")
 """Where archivers and file servers keep thumbnails and deleted files."""
 
 
-Fetched = tuple[bytes, bytes | None]
+type Fetched = tuple[bytes, bytes | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +127,7 @@ def _download(url: str) -> bytes:
     for pause in RETRY_SECONDS:
         try:
             return Location(url).read()
-        except (StorageError, FileNotFoundError):
+        except StorageError, FileNotFoundError:
             time.sleep(pause)
     try:
         return Location(url).read()

@@ -1,7 +1,5 @@
 """What a photo's EXIF says of how and where it was taken."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Mapping
@@ -97,7 +95,7 @@ def _time(stamp: str, fraction: str) -> str:
 def _number(value: Any) -> float:
     try:
         number = float(value)
-    except (TypeError, ValueError, ZeroDivisionError):
+    except TypeError, ValueError, ZeroDivisionError:
         return math.nan
     return number if math.isfinite(number) else math.nan
 

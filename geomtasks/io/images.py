@@ -1,7 +1,5 @@
 """From the bytes of an image file to the picture that a viewer shows."""
 
-from __future__ import annotations
-
 import io
 import math
 import os
@@ -79,7 +77,7 @@ def decode(data: bytes, max_size: int | None = None, *, colour: bool = False) ->
         raise UnreadableImageError("the file is empty")
     try:
         return _decode(data, max_size, "RGB" if colour else "L")
-    except (UnreadableImageError, MemoryError, ImportError):
+    except UnreadableImageError, MemoryError, ImportError:
         raise
     except DecompressionBombError:
         raise UnreadableImageError(_TOO_LARGE) from None
@@ -123,7 +121,7 @@ def _open(data: bytes) -> tuple[Image, Metadata, int]:
     samples = _deep_samples(image, data)
     try:
         metadata = read_metadata(image.getexif(), image.size)
-    except (SyntaxError, ValueError, TypeError, struct.error):  # Broken EXIF does not spoil the picture.
+    except SyntaxError, ValueError, TypeError, struct.error:  # Broken EXIF does not spoil the picture.
         metadata = Metadata()
     return image if samples is None else Image.fromarray(to_8_bits(samples)), metadata, metadata.orientation
 

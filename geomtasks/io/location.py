@@ -1,7 +1,5 @@
 """A file or folder, on disk or in S3, with writes that are atomic and durable on both."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import uuid
@@ -10,12 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from geomtasks.errors import InputError, StorageError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 S3 = "s3://"
 UNFINISHED = ".geomtasks-tmp-"
@@ -60,7 +55,7 @@ class Location:
     def is_local(self) -> bool:
         return not self.url.startswith(S3)
 
-    def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    def map[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """`function` of each item, where each call makes a request here: at the same time if this is a bucket."""
         if self.is_local:
             return [function(item) for item in items]

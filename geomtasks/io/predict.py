@@ -20,7 +20,7 @@ from geomtasks.learning.prediction import apply, predict
 from geomtasks.settings.base import Device
 from geomtasks.settings.learning import SHIPPED
 
-Store = str | os.PathLike[str] | None
+type Store = str | os.PathLike[str] | None
 
 
 def predict_homography(

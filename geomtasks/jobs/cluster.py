@@ -1,7 +1,5 @@
 """The Dask cluster of one run: a local one, or the user's, checked before any work starts."""
 
-from __future__ import annotations
-
 import time
 import warnings
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Spreading a stage's items over the cluster in batches, with a bounded number in flight."""
 
-from __future__ import annotations
-
 import math
 import queue
 import time
@@ -10,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from geomtasks.errors import GeomtasksError
 from geomtasks.jobs.cluster import Cluster
@@ -21,7 +19,6 @@ from geomtasks.jobs.task import Needs, on_device, run_task
 if TYPE_CHECKING:
     from distributed import Future
 
-R = TypeVar("R")
 
 TASK_SECONDS = 4.0
 SHORTEST_TASK_SECONDS = 0.3
@@ -35,7 +32,7 @@ LONE_CRASHES = 2
 
 
 @dataclass(frozen=True)
-class Work(Generic[R]):
+class Work[R]:
     """`count` items, of which any slice can be one task. A task may run twice, so it writes only under fresh names.
 
     `task`, `gpu_task`, `after_gpu` and `on_crash` are called in the driver with the slice. Each returns the function
@@ -68,7 +65,7 @@ class _Batch:
     gpu_step: Future | None
 
 
-class FanOut(Generic[R]):
+class FanOut[R]:
     """Iterating runs the work. Each step yields the (slice, result) of the batches that have finished since."""
 
     def __init__(self, cluster: Cluster, work: Work[R], needs: Needs, progress: Progress) -> None:

@@ -1,7 +1,5 @@
 """A job: its stages in order, and everything that each job does around them."""
 
-from __future__ import annotations
-
 import inspect
 import math
 import time
@@ -9,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Generic
+from typing import Any
 
 from geomtasks.errors import DamagedStoreError, GeomtasksError, InputError
 from geomtasks.io.location import Location
@@ -19,18 +17,19 @@ from geomtasks.io.store.status import LAST_RUN
 from geomtasks.io.store.writer import Writer
 from geomtasks.jobs.cluster import Cluster
 from geomtasks.jobs.progress import Observer, say
-from geomtasks.jobs.run import Run, S
+from geomtasks.jobs.run import Run
 from geomtasks.jobs.stored_settings import reconcile, to_record
 from geomtasks.jobs.verify import verify_store
+from geomtasks.settings.base import JobSettings
 
-Summary = dict[str, Any]
+type Summary = dict[str, Any]
 """JSON values."""
-StageRunner = Callable[[str, Callable[[], None]], None]
+type StageRunner = Callable[[str, Callable[[], None]], None]
 """Runs a stage, given its name: directly, or as a Prefect task."""
 
 
 @dataclass(frozen=True, eq=False)
-class Job(Generic[S]):
+class Job[S: JobSettings]:
     """Call a job with its settings, as `run_match(images, store, workers=4)`, to run it and get its summary."""
 
     name: str

@@ -1,7 +1,6 @@
 """Comparing a collection with the store's listing of it."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,10 +11,10 @@ from geomtasks.io.store.rows import Rows, Table
 from geomtasks.jobs.run import Run
 from geomtasks.settings.base import CollectionSettings
 
-C = TypeVar("C", bound=CollectionSettings)
 
-
-def checked_changes(run: Run[C], table: Table, files: Sequence[ImageFile], results: Table) -> Rows:
+def checked_changes[C: CollectionSettings](
+    run: Run[C], table: Table, files: Sequence[ImageFile], results: Table
+) -> Rows:
     """The rows that bring the listing up to date. Raises InputError if over half of its images are gone.
 
     That is no loss if every image was skipped, as the job's `results` show.

@@ -70,7 +70,7 @@ class Local:
         except EOFError:
             raise self._failure() from None
 
-    def start(self) -> "LocalCluster":
+    def start(self) -> LocalCluster:
         """Start the scheduler and its dashboard, and send the workers to it."""
         import dask
         from distributed import LocalCluster

@@ -9,7 +9,7 @@ TERMINAL_SECONDS = 0.2
 LOG_SECONDS = 10.0
 """Least time between two updates, on a terminal and in a log."""
 
-Observer = Callable[[str, float], None]
+type Observer = Callable[[str, float], None]
 """Also hears each logged update: its line of text, and the share of the stage that is done."""
 
 

@@ -1,10 +1,8 @@
 """One run of a job: what its stages are given to work with."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import geomtasks
 from geomtasks.io.location import Location
@@ -18,13 +16,11 @@ from geomtasks.jobs.progress import Observer, Progress
 from geomtasks.jobs.task import Needs
 from geomtasks.settings.base import JobSettings
 
-S = TypeVar("S", bound=JobSettings)
-R = TypeVar("R")
-Changes = Mapping[str, Rows]
+type Changes = Mapping[str, Rows]
 """Rows to commit, by table."""
 
 
-class Run(Generic[S]):
+class Run[S: JobSettings]:
     """The settings, with the store's values filled in; the store, open for writing; and the cluster."""
 
     def __init__(self, settings: S, writer: Writer, cluster: Cluster, observer: Observer | None) -> None:
@@ -47,7 +43,7 @@ class Run(Generic[S]):
         """The store as of the latest commit."""
         return self.writer.version
 
-    def once(self, function: Callable[[Run[S]], R]) -> R:
+    def once[R](self, function: Callable[[Run[S]], R]) -> R:
         """`function` of this run, computed the first time that any stage asks."""
         if function not in self._remembered:
             self._remembered[function] = function(self)
@@ -72,7 +68,7 @@ class Run(Generic[S]):
             self._checked = needs
         return needs
 
-    def fan_out(self, work: Work[R]) -> Iterator[list[tuple[slice, R]]]:
+    def fan_out[R](self, work: Work[R]) -> Iterator[list[tuple[slice, R]]]:
         """Run the work. Yields the (slice, result) of the batches that have finished since the last time."""
         if not work.count:
             return

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from geomtasks.errors import InputError
-from geomtasks.jobs.run import S
-from geomtasks.settings.base import flag
+from geomtasks.settings.base import JobSettings, flag
 
 
-def reconcile(given: S, remembered: Mapping[str, Any]) -> tuple[S, set[str]]:
+def reconcile[S: JobSettings](given: S, remembered: Mapping[str, Any]) -> tuple[S, set[str]]:
     """The settings with each omitted one taken from the store, and the stages whose results they outdate.
 
     Raises InputError for a changed setting that shapes results, unless `recompute` is set.
@@ -32,6 +31,6 @@ def reconcile(given: S, remembered: Mapping[str, Any]) -> tuple[S, set[str]]:
     return settings, outdated
 
 
-def to_record(settings: S) -> dict[str, Any]:
+def to_record[S: JobSettings](settings: S) -> dict[str, Any]:
     """What the store remembers of these settings."""
     return settings.model_dump(mode="json", include=set(settings.stored()))

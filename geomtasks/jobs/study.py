@@ -24,7 +24,7 @@ from geomtasks.jobs.run import Changes, Run
 from geomtasks.seeds import derive
 from geomtasks.settings.study import LIMITS, StudySettings
 
-StudyRun = Run[StudySettings]
+type StudyRun = Run[StudySettings]
 CHECK_FILE = "check.txt"
 ROW_BYTES = 100
 

@@ -130,5 +130,5 @@ def _work(address: str, gpu: str | None) -> None:
 if __name__ == "__main__":
     try:
         main()
-    except (EOFError, BrokenPipeError):  # The driver ended before it needed workers.
+    except EOFError, BrokenPipeError:  # The driver ended before it needed workers.
         sys.exit()

@@ -7,10 +7,11 @@ from geomtasks.io.store.repair import drop_segments, referenced_segments, repair
 from geomtasks.io.store.segments import Segment
 from geomtasks.jobs.fan_out import Work
 from geomtasks.jobs.progress import say
-from geomtasks.jobs.run import Run, S
+from geomtasks.jobs.run import Run
+from geomtasks.settings.base import JobSettings
 
 
-def verify_store(run: Run[S], repair: Callable[[Run[S]], None] | None) -> None:
+def verify_store[S: JobSettings](run: Run[S], repair: Callable[[Run[S]], None] | None) -> None:
     if repair_index(run.writer):
         say("rebuilt the store's index from what could be read")
     segments = referenced_segments(run.version)

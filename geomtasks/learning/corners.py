@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-Array = Any
+type Array = Any
 """A numpy array or a torch tensor."""
 
 PATCH = 128

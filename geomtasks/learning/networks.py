@@ -10,7 +10,7 @@ from geomtasks.learning.paper import Classification, Regression
 from geomtasks.learning.schedules import Kind
 from geomtasks.learning.weights import SHIPPED_FILE, TRAINED_ON
 
-Network = Iterative | Regression | Classification
+type Network = Iterative | Regression | Classification
 
 
 def new_network(kind: Kind, reach: float, seed: int = 0) -> Network:

@@ -2,7 +2,6 @@
 
 import gc
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -10,10 +9,8 @@ from torch import Tensor
 PLAIN_CALLS = 2
 """Calls before the recording, in which libraries choose their kernels and an optimiser makes its state."""
 
-Result = TypeVar("Result")
 
-
-class Replayed(Generic[Result]):
+class Replayed[Result]:
     """`function` of tensors whose shapes never change. On a GPU, each call overwrites the tensors of the last result.
 
     The function must do the same work each time, and copy nothing to or from the host.

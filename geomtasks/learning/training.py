@@ -116,7 +116,7 @@ class Trainer:
             return [loss.detach(), *(weight.grad for weight in self.weights.values() if weight.grad is not None)]
 
         pieces = in_batches(backward, len(patches), len(patches))  # One piece, unless memory runs out.
-        return reduce(lambda total, piece: list(map(torch.add, total, piece)), pieces)
+        return reduce(lambda total, piece: list(map(torch.add, total, piece, strict=True)), pieces)
 
     def _move_weights(self) -> None:
         if isinstance(self.network, Iterative):

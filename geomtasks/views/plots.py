@@ -1,7 +1,5 @@
 """Figures of matches, epipolar lines, a calibration and the parameter study. None needs a display."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,7 +19,7 @@ from geomtasks.io.images import Picture
 if TYPE_CHECKING:
     import pandas as pd
 
-Backdrop = Picture | np.ndarray | None
+type Backdrop = Picture | np.ndarray | None
 DRAWN_MATCHES = 100
 DRAWN_LINES = 24
 STUDIED = ("iterations", "threshold", "sample_size", "normalisation")

@@ -21,7 +21,7 @@ MOST_LAYERS, MOST_PIXELS, MOST_CORRECTION = 0.7, 1.2, 0.6
 DRIFT_PENALTY = 10
 """A blob whose centre moves with the scale also moves with the viewpoint, so it is rated lower."""
 
-Taps = tuple[float, float, float, float, float]
+type Taps = tuple[float, float, float, float, float]
 
 
 @step

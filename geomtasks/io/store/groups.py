@@ -39,7 +39,7 @@ def is_store(root: Location) -> bool:
     """True for a store that this release reads, and False for an empty or missing folder. Anything else raises."""
     try:
         found = int(json.loads((root / METADATA).read())["attributes"]["geomtasks_format"])
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except FileNotFoundError, ValueError, KeyError, TypeError:
         names = [name for name in root.children() if not name.startswith(_LITTER)]
         if {LOG, "index", "features", "pairs"} <= set(names):
             raise DamagedStoreError(str(root / METADATA)) from None

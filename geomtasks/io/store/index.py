@@ -1,7 +1,5 @@
 """Index snapshots: a table on storage is a few sorted parts, of which later ones replace rows of earlier ones."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import suppress

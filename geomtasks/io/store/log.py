@@ -1,11 +1,9 @@
 """The commit log. Each numbered entry holds the store's records, names its index, and adds a few rows."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +12,6 @@ from geomtasks.io.location import Location
 from geomtasks.io.store.groups import LOG, METADATA, is_store, read_sealed
 from geomtasks.io.store.index import Part
 from geomtasks.io.store.rows import Rows, Table
-
-T = TypeVar("T")
 
 HEARTBEAT = "writer"
 
@@ -63,7 +59,7 @@ class Version:
     def without(self, names: Collection[str]) -> Version:
         """This version less the named tables and records."""
 
-        def kept(values: Mapping[str, T]) -> dict[str, T]:
+        def kept[T](values: Mapping[str, T]) -> dict[str, T]:
             return {name: value for name, value in values.items() if name not in names}
 
         return replace(self, records=kept(self.records), index=kept(self.index), tail=tuple(map(kept, self.tail)))

@@ -1,7 +1,5 @@
 """Named training runs. A checkpoint is a segment that holds all of a run so far; its tensors are in safetensors."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial

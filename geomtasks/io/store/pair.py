@@ -1,7 +1,5 @@
 """A pair of images as it is read from the store."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Reading a store's images and pairs."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache

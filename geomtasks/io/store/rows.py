@@ -1,7 +1,5 @@
 """Keyed tables in memory: columns of numpy arrays. Workers and the driver use these, and so never load pandas."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Segments: groups of arrays, written once under a fresh name, with a checksum for every file."""
 
-from __future__ import annotations
-
 import secrets
 import zlib
 from collections.abc import Mapping

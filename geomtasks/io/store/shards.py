@@ -23,7 +23,7 @@ _LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
 _ZSTD = {"level": -3, "checksum": True}
 """Patches shrink by what they repeat of each other. Coding their bytes too would double the time, and save a tenth."""
 
-Indexes = dict[str, bytes]
+type Indexes = dict[str, bytes]
 """The index of each shard that has been read. Keeping one between reads halves the requests."""
 
 

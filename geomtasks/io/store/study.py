@@ -1,7 +1,5 @@
 """The parameter study's table."""
 
-from __future__ import annotations
-
 import os
 from typing import TYPE_CHECKING
 

@@ -4,8 +4,6 @@ The plan is committed before its rows are made. So a row is a pure function of t
 writes the same shard twice.
 """
 
-from __future__ import annotations
-
 import os
 from contextlib import suppress
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Committing to a store."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Collection, Mapping
 from typing import Any

@@ -18,7 +18,7 @@ from geomtasks.learning.weights import SHIPPED_FILE, shipped_photos
 from geomtasks.seeds import derive
 from geomtasks.settings.learning import BASELINES, SHIPPED, EvaluateSettings
 
-EvaluateRun = Run[EvaluateSettings]
+type EvaluateRun = Run[EvaluateSettings]
 
 BLOCK_ROWS = 256
 """A few seconds of a network's time on a core."""

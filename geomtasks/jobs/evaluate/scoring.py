@@ -16,7 +16,7 @@ from geomtasks.jobs.run import Changes
 from geomtasks.learning.corners import corner_error
 from geomtasks.settings.learning import BASELINES
 
-Predictor = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+type Predictor = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From patches to offsets, and where there was no model."""
 
 

@@ -11,7 +11,7 @@ from geomtasks.jobs.listing import checked_changes
 from geomtasks.jobs.run import Run
 from geomtasks.settings.match import PAIR_METHODS, MatchSettings
 
-MatchRun = Run[MatchSettings]
+type MatchRun = Run[MatchSettings]
 
 EXHAUSTIVE_LIMIT = 5000
 """Images. Their 12.5 million pairs take the driver a few gigabytes, and a core a day."""

@@ -18,7 +18,7 @@ from geomtasks.jobs.triplets.write import repair_triplets
 from geomtasks.learning.schedules import default_schedule
 from geomtasks.settings.learning import TrainSettings
 
-TrainRun = Run[TrainSettings]
+type TrainRun = Run[TrainSettings]
 
 CHECKPOINT_BYTES = {"iterative": 3_400_000, "regression": 274_000_000, "classification": 275_000_000}
 ROUND_SECONDS = {"iterative": (4, 120), "regression": (30, 600), "classification": (30, 600)}

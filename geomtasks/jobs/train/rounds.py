@@ -1,7 +1,5 @@
 """One round of training, as each worker runs it: load the last checkpoint, take steps, and write the next."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import dataclass, replace
 from functools import partial

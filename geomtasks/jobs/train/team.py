@@ -1,7 +1,5 @@
 """Running one function on several workers at once, joined in a `torch.distributed` process group."""
 
-from __future__ import annotations
-
 import os
 import socket
 import threading
@@ -12,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from geomtasks.errors import GeomtasksError
 from geomtasks.jobs.cluster import POLL_SECONDS
@@ -21,8 +19,6 @@ from geomtasks.jobs.progress import say
 from geomtasks.jobs.run import Run
 from geomtasks.jobs.supervisor import GPU, LOOPBACK
 from geomtasks.jobs.task import run_task, torch_device
-
-R = TypeVar("R")
 
 PATIENCE = timedelta(minutes=3)
 """How long a worker waits for the others, at the start and at each step."""
@@ -53,7 +49,7 @@ class _Seat:
     threads: int | None
 
 
-def run_together(run: Run[Any], function: Callable[[Member], R], most: int) -> R:
+def run_together[R](run: Run[Any], function: Callable[[Member], R], most: int) -> R:
     """The first member's result, from up to `most` workers: those with GPUs, if any. A broken team is formed anew."""
     from distributed import KilledWorker
 
@@ -66,7 +62,7 @@ def run_together(run: Run[Any], function: Callable[[Member], R], most: int) -> R
     raise GeomtasksError(f"training failed {ATTEMPTS} times in a row, and its last checkpoint is kept: {cause}")
 
 
-def _attempt(run: Run[Any], function: Callable[[Member], R], most: int) -> R:
+def _attempt[R](run: Run[Any], function: Callable[[Member], R], most: int) -> R:
     needs, client = run.prepare_workers(), run.cluster.client
     run.cluster.wait_for_gpus()
     deadline = time.monotonic() + max(DESERTED_SECONDS, run.settings.wait_for_workers)
@@ -114,7 +110,7 @@ def _listen(team: str, dask_worker: Any) -> tuple[str, int]:
     return _listeners[team].getsockname()[:2]
 
 
-def _take_seat(function: Callable[[Member], R], seat: _Seat) -> R:
+def _take_seat[R](function: Callable[[Member], R], seat: _Seat) -> R:
     import torch
     from distributed import get_worker
 
@@ -139,7 +135,7 @@ def _take_seat(function: Callable[[Member], R], seat: _Seat) -> R:
             group.abort()
 
 
-def _unless_cancelled(function: Callable[[], R], is_cancelled: Callable[[], bool]) -> R:
+def _unless_cancelled[R](function: Callable[[], R], is_cancelled: Callable[[], bool]) -> R:
     """Torch waits many minutes for a member that died while joining, and the next team needs this worker at once."""
     pool = ThreadPoolExecutor(1)
     call = pool.submit(function)

@@ -13,7 +13,7 @@ from geomtasks.learning.recipe import Recipe
 from geomtasks.seeds import derive
 from geomtasks.settings.learning import MOST_TRIPLETS, PHOTO_SIZES, TripletSettings
 
-TripletRun = Run[TripletSettings]
+type TripletRun = Run[TripletSettings]
 
 AMOUNT = "triplet_amount"
 """The record of the latest `count` and `per_image`, for a run that gives neither."""

@@ -1,7 +1,5 @@
 """What a worker does to fill shards: read their photos, cut the triplets, compress them and write them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -18,7 +16,7 @@ from geomtasks.io.store.triplets import CHUNK_ROWS, OFFSETS, PATCHES, PHOTO, pla
 from geomtasks.learning.recipe import Recipe
 from geomtasks.learning.streams import triplet_streams
 
-Cut = Iterable[tuple[np.ndarray, np.ndarray]]
+type Cut = Iterable[tuple[np.ndarray, np.ndarray]]
 """A shard's patches and offsets, in pieces."""
 
 

@@ -20,7 +20,7 @@ from geomtasks.jobs.triplets.inputs import TripletRun, read_inputs
 from geomtasks.jobs.triplets.plan import planned_rows
 from geomtasks.jobs.triplets.shards import Shard, ShardMaker
 
-Span = tuple[int, int]
+type Span = tuple[int, int]
 """The first row to make in a shard, and the row after its last."""
 
 

@@ -1,7 +1,5 @@
 """The surface that a mosaic is drawn on, and how a photo is warped onto part of it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import cv2
@@ -10,7 +8,7 @@ import numpy as np
 from geomtasks.io.images import Picture
 from geomtasks.views.mosaic.links import Photo
 
-Box = tuple[int, int, int, int]
+type Box = tuple[int, int, int, int]
 """Left, top, width and height in pixels of a canvas."""
 LEAST_DEPTH = 0.15
 """Of a typical photo's. Nearer to the horizon than this, a plane stretches without bound, and is cut off."""

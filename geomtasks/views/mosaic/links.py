@@ -1,11 +1,9 @@
 """The photos of a mosaic and the homographies between them, in units that do not depend on a photo's size."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,9 +13,7 @@ from scipy.sparse import csgraph
 from geomtasks.io.collection import ImageFile
 from geomtasks.io.images import Picture, decode
 
-T = TypeVar("T")
-R = TypeVar("R")
-Size = tuple[int, int]
+type Size = tuple[int, int]
 
 LINK_POINTS = 64
 """Matches kept for each link. More cost time and do not move the result."""
@@ -96,7 +92,7 @@ def largest_group(count: int, links: list[Link]) -> tuple[list[int], list[Link]]
     return members, [replace(link, first=at[link.first], second=at[link.second]) for link in links if link.first in at]
 
 
-def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """On as many threads as OpenCV is set to use."""
     with ThreadPoolExecutor(cv2.getNumThreads()) as pool:
         return list(pool.map(function, items))

@@ -32,13 +32,13 @@ class Tile:
         left, top, width, height = self.box
         return np.s_[top : top + height, left : left + width]
 
-    def crop(self, box: Box) -> "Tile":
+    def crop(self, box: Box) -> Tile:
         """A view of the part in `box`, which lies within this tile's."""
         left, top = box[0] - self.box[0], box[1] - self.box[1]
         part = np.s_[top : top + box[3], left : left + box[2]]
         return Tile(self.photo, box, self.pixels[part], self.mask[part])
 
-    def trimmed(self) -> "Tile":
+    def trimmed(self) -> Tile:
         """A view of the least box that holds the mask."""
         left, top, width, height = cv2.boundingRect(self.mask)
         return self.crop((self.box[0] + left, self.box[1] + top, width, height))

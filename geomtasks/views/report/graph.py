@@ -22,7 +22,7 @@ class Graph:
     inliers: np.ndarray
 
     @staticmethod
-    def of(store: Store) -> "Graph":
+    def of(store: Store) -> Graph:
         images, pairs = store.images(), store.pairs()
         names = pd.Index(images["name"])
         ends = np.column_stack([names.get_indexer(pairs[column]) for column in ("image0", "image1")])
