@@ -120,14 +120,15 @@ def gpu() -> None:
 
 def paper(stores: Path) -> None:
     """It resumes from `stores`. Double the errors on the `test` recipe to compare with the paper's 9.2 and 24.1."""
-    geomtasks.run_triplets(TRAIN, stores / "photos", per_image=4)
+    geomtasks.run_triplets(TRAIN, stores / "photos", per_image=4, device="cpu")
+    for recipe in (recipes := ("train", "test")):
+        geomtasks.run_triplets(TEST, stores / recipe, count=5000, recipe=recipe, device="cpu")
     for kind in ("regression", "classification"):
         trained = geomtasks.run_train(stores / "photos", model=kind, fresh=True, device="cuda")
         print(f"{kind}: {trained['computed'].get('steps', 0):,} steps in {trained['seconds']:.0f} s", flush=True)
-    for recipe in ("train", "test"):
-        geomtasks.run_triplets(TEST, stores / recipe, count=5000, recipe=recipe)
-        scored = geomtasks.run_evaluate(stores / recipe, runs_from=stores / "photos", device="cuda")
-        print(f"the {recipe} recipe:", scores_text(scored["models"]), sep="\n", flush=True)
+        for recipe in recipes:
+            scored = geomtasks.run_evaluate(stores / recipe, model=[kind], runs_from=stores / "photos", device="cuda")
+            print(f"the {recipe} recipe:", scores_text(scored["models"]), sep="\n", flush=True)
 
 
 def ship(store: Path) -> None:
