@@ -118,12 +118,12 @@ def gpu() -> None:
         print(f"{name} on {torch.cuda.get_device_name()}: {rate:,.0f} pairs a second")
 
 
-def paper(stores: Path) -> None:
+def paper(stores: Path, kinds: list[str]) -> None:
     """It resumes from `stores`. Double the errors on the `test` recipe to compare with the paper's 9.2 and 24.1."""
     geomtasks.run_triplets(TRAIN, stores / "photos", per_image=4, device="cpu")
     for recipe in (recipes := ("train", "test")):
         geomtasks.run_triplets(TEST, stores / recipe, count=5000, recipe=recipe, device="cpu")
-    for kind in ("regression", "classification"):
+    for kind in kinds:
         trained = geomtasks.run_train(stores / "photos", model=kind, fresh=True, device="cuda")
         print(f"{kind}: {trained['computed'].get('steps', 0):,} steps in {trained['seconds']:.0f} s", flush=True)
         for recipe in recipes:
@@ -140,6 +140,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=["accuracy", "orb", "by-heart", "short-run", "gpu", "paper", "ship"])
     parser.add_argument("stores", type=Path, nargs="?", default=Path("paper-stores"))
+    parser.add_argument("--model", nargs="+", default=["regression", "classification"])
     parser.add_argument("--count", type=int, default=2048)
     parser.add_argument("--rho", type=float, default=32)
     parser.add_argument("--rate", type=float, default=PAPER.rate)
@@ -152,6 +153,6 @@ if __name__ == "__main__":
         "by-heart": by_heart,
         "short-run": partial(short_run, arguments.rho, arguments.rate),
         "gpu": gpu,
-        "paper": partial(paper, arguments.stores),
+        "paper": partial(paper, arguments.stores, arguments.model),
         "ship": partial(ship, arguments.stores),
     }[arguments.part]()

@@ -29,10 +29,11 @@ def place(network: Network, device: torch.device) -> Network:
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware multiplies bfloat16 itself. Emulated, it is slower than float32."""
+    """Whether bfloat16 is quicker than float32. It is slower when emulated, and on Intel's processors without AMX."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    cpu = torch.cpu.get_capabilities()
+    return bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and "AMD" in cpu["cpu_name"]))
 
 
 def load_network(kind: Kind, reach: float, weights: bytes) -> Network:
