@@ -125,3 +125,17 @@ def test_fresh_batches_reach_every_photo_through_a_bounded_window(monkeypatch):
     made = [source(step, slice(0, 16)) for step in range(12)]
     assert {int(level) for patches, _ in made for level in patches[:, 0, 0, 0]} == set(range(5)) and max(held) == 2
     assert len(np.unique([offsets[:, 0, 0] for _, offsets in made])) == 12 * 16
+
+
+@pytest.mark.parametrize(
+    ("cpu", "mixed"),
+    [
+        ({"cpu_name": "Intel Xeon", "avx512_bf16": True, "amx_bf16": True}, True),
+        ({"cpu_name": "Intel Xeon", "avx512_bf16": True, "amx_bf16": False}, False),
+        ({"cpu_name": "AMD EPYC", "avx512_bf16": True, "amx_bf16": False}, True),
+        ({"cpu_name": "Apple M2"}, False),
+    ],
+)
+def test_bfloat16_is_used_only_where_it_is_quicker(monkeypatch, cpu, mixed):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: cpu)
+    assert place(new_network("iterative", 32), torch.device("cpu")).mixed_precision is mixed
