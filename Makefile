@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := .uv/bin/uv
-INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --editable
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python --editable
+
+# uv compiles no bytecode, so Python must keep what it compiles on import.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint package gpu
 

@@ -136,8 +136,8 @@ def test_an_image_that_crashes_its_worker_is_skipped_and_a_chance_crash_is_not(m
         from geomtasks.jobs.match.extract import _extract_batch
 
         names = [] if crashed else [pending.file.name for pending in batch]
-        if names == ["coffee0.jpg"] and len(list(crashes.iterdir())) < 2:  # Once among others, and once alone.
-            (crashes / str(os.getpid())).touch()
+        if names == ["coffee0.jpg"] and (chance := next(crashes.iterdir(), None)):
+            chance.unlink()
             os._exit(1)
         if "astronaut1.jpg" in names or ("coffee0.jpg" in names and len(names) > 1):
             os._exit(1)
@@ -145,9 +145,13 @@ def test_an_image_that_crashes_its_worker_is_skipped_and_a_chance_crash_is_not(m
 
     with monkeypatch.context() as patch:
         patch.setattr(extract, "_extract_batch", crashing)
+        for chance in ("in its batch", "alone"):
+            (crashes / chance).touch()
+        assert match(images, tmp_path / "one", include="coffee0.jpg")["images"] == 1 and not any(crashes.iterdir())
+        (crashes / "in either").touch()  # Its batch may be lost with another's worker, before it has run.
         summary = match(images, tmp_path / "store")
     assert summary["skipped"] == [{"name": "astronaut1.jpg", "reason": extract.CRASHED}] and summary["images"] == 5
-    assert list(crashes.iterdir())
+    assert not any(crashes.iterdir())
     assert match(images, tmp_path / "store", verify=True)["images"] == 6
 
 
