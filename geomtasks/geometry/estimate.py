@@ -52,7 +52,7 @@ def estimate(
     """The model that most matches support, or None when its support could be chance.
 
     xy0 and xy1 are (N, 2) pixels, in any order; best first is quicker and surer. `threshold` is the largest residual
-    of an inlier. By default it starts at 1 px for F and 3 px for a transform, and widens if the matches are noisier.
+    of an inlier. By default it starts at 0.8 px for F and 3 px for a transform, and widens if the matches are noisier.
     `pixel` scales that default, for keypoints that were found in a reduced image or are in other units.
     """
     kind = kind_of(model)
